@@ -1,0 +1,29 @@
+cmake_minimum_required(VERSION 3.18)
+project(torchdbg LANGUAGES CXX ASM)
+
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  message(FATAL_ERROR "torchdbg runs on Linux x86-64 only")
+endif()
+
+option(TORCHDBG_WERROR "Treat compiler warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${TORCHDBG_WERROR}>:-Werror>)
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 CONFIG REQUIRED)
+
+pybind11_add_module(_native
+  csrc/symbols/elf_index.cpp
+  csrc/symbols/module.cpp
+  csrc/symbols/names.cpp
+  csrc/runtime/call_stub.S)
+
+# Loaded into the target before torch, so it must not bring a libstdc++ of its own.
+add_library(torchdbg_runtime SHARED csrc/runtime/runtime.cpp)
+target_compile_options(torchdbg_runtime PRIVATE -fno-exceptions -fno-rtti)
+target_link_options(torchdbg_runtime PRIVATE -Wl,--as-needed -Wl,--no-undefined)
+
+install(TARGETS _native torchdbg_runtime LIBRARY DESTINATION torchdbg)
+install(DIRECTORY vscode-templates DESTINATION torchdbg)

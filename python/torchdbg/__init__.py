@@ -1,0 +1,3 @@
+"""A mixed Python/C++ debugger for PyTorch. The interface is the `torchdbg` command."""
+
+__all__: list[str] = []

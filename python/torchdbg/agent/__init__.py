@@ -1,0 +1,1 @@
+"""All that runs in the target's interpreter. It imports nothing else of ours."""

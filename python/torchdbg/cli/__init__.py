@@ -1,0 +1,1 @@
+"""Front end for the terminal: commands, the prompt and all rendering."""

@@ -1,0 +1,1 @@
+"""The gdb/MI driver, and the scripts that run inside gdb."""

@@ -1,0 +1,1 @@
+"""Starting, finding, reading and talking to target processes."""

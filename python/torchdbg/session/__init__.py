@@ -1,0 +1,1 @@
+"""The debugger core that every front end drives: processes, breakpoints and stepping."""

@@ -1,0 +1,1 @@
+"""Finding, fetching and checking the PyTorch source that matches a wheel."""

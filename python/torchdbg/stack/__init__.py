@@ -1,0 +1,1 @@
+"""Python and native frames, merged and folded."""

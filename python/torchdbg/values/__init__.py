@@ -1,0 +1,1 @@
+"""Tensors and Python objects, read from a process's memory."""
