@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -17,3 +18,60 @@ class Unavailable:
     """A value that cannot be shown truthfully, and why: "not initialised yet"."""
 
     reason: str
+
+
+@dataclass(frozen=True)
+class Items:
+    """A sequence or set. It was cut short if `total` is more than `len(items)`."""
+
+    brackets: str
+    items: tuple[Value, ...]
+    total: int
+    label: str = ""
+
+
+@dataclass(frozen=True)
+class Record:
+    """A dict or struct. It was cut short if `total` is more than `len(fields)`."""
+
+    label: str
+    fields: tuple[tuple[str, Value], ...]
+    total: int
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """A tensor or a numpy array: where its elements are, but not the elements."""
+
+    dtype: str
+    itemsize: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    """In elements. Only a numpy array has negative ones."""
+    storage_offset: int
+    device: str
+    address: int
+    """Of the first element; 0 if there is no data."""
+    is_conj: bool = False
+    is_neg: bool = False
+    requires_grad: bool = False
+    grad_fn: str | None = None
+    has_grad: bool = False
+    layout: str = "strided"
+    unreadable: str | None = None
+    """Why the elements cannot be read."""
+    has_shape: bool = True
+    """False for nested and symbolic sizes. Then `shape` is (), and means nothing."""
+    is_zero: bool = False
+    """A ZeroTensor, which has values but no memory."""
+    grad_impl: int = 0
+    """The address of the gradient's TensorImpl."""
+    byte_values: tuple[float, ...] | None = field(default=None, repr=False, compare=False)
+    """For one-byte float types, the value of each byte."""
+
+    @property
+    def numel(self) -> int:
+        return math.prod(self.shape)
+
+
+Value = Text | Unavailable | Items | Record | Tensor

@@ -1,0 +1,92 @@
+"""The attributes and methods of a tensor that need no code to run."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from torchdbg.errors import TorchdbgError
+from torchdbg.values import views
+from torchdbg.values.elements import element
+from torchdbg.values.memory import Read
+from torchdbg.values.model import Tensor, Value
+from torchdbg.values.plain import NeedsPython, Size, Symbol, show
+
+
+def attribute(tensor: Tensor, name: str) -> Value:
+    """`tensor.name`, ready to show."""
+    return show(plain_attribute(tensor, name))
+
+
+def plain_attribute(tensor: Tensor, name: str) -> object:
+    """`tensor.name`, ready to compute with."""
+    is_torch = tensor.device != "numpy"
+    match name:
+        case "shape":
+            return Size(_shape(tensor)) if is_torch else _shape(tensor)
+        case "ndim":
+            return len(_shape(tensor))
+        case "dtype":
+            return Symbol.dtype(tensor.dtype) if is_torch else Symbol(f"dtype({tensor.dtype!r})")
+        case "itemsize":
+            return tensor.itemsize
+        case "T":
+            return views.transpose(tensor)
+        case "size" if not is_torch:
+            return tensor.numel
+        case "device" if is_torch:
+            return Symbol.device(tensor.device)
+        case "is_cpu" | "is_cuda" | "is_meta" if is_torch:
+            return tensor.device.partition(":")[0] == name.removeprefix("is_")
+        case "requires_grad" if is_torch:
+            return tensor.requires_grad
+        case "data" if is_torch:
+            return views.detach(tensor)
+    raise NeedsPython(f"reading .{name} of {'a tensor' if is_torch else 'an array'}")
+
+
+def call_method(read: Read, tensor: Tensor, name: str, arguments: Sequence[object] = ()) -> object:
+    """`tensor.name(*arguments)`, ready to compute with."""
+    if name == "item" and not arguments:
+        return element(read, tensor)
+    if tensor.device != "numpy":
+        match name, arguments:
+            case "size", []:
+                return Size(_shape(tensor))
+            case "size", [int(dim)]:
+                return _at(_shape(tensor), dim)
+            case "stride", []:
+                return _strides(tensor)
+            case "stride", [int(dim)]:
+                return _at(_strides(tensor), dim)
+            case "dim" | "ndimension", []:
+                return len(_shape(tensor))
+            case "numel" | "nelement", []:
+                _shape(tensor)
+                return tensor.numel
+            case "detach", []:
+                return views.detach(tensor)
+    raise NeedsPython(f"calling {name}()")
+
+
+def length(tensor: Tensor) -> int:
+    if not _shape(tensor):
+        raise TorchdbgError("a 0-d tensor has no len()")
+    return tensor.shape[0]
+
+
+def _shape(tensor: Tensor) -> tuple[int, ...]:
+    if not tensor.has_shape:
+        raise NeedsPython("finding this tensor's shape")
+    return tensor.shape
+
+
+def _strides(tensor: Tensor) -> tuple[int, ...]:
+    if len(_shape(tensor)) != len(tensor.strides):
+        raise TorchdbgError(f"a {tensor.layout} tensor has no strides")
+    return tensor.strides
+
+
+def _at(numbers: tuple[int, ...], dim: int) -> int:
+    if not -len(numbers) <= dim < len(numbers):
+        raise TorchdbgError(f"dimension {dim} is out of range for a {len(numbers)}-d tensor")
+    return numbers[dim]
