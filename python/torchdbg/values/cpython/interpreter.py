@@ -1,0 +1,74 @@
+"""One stopped CPython process: its frames, their variables, and expressions in them."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+
+from torchdbg.values.cpython.containers import truth
+from torchdbg.values.cpython.describe import UNBOUND, describe
+from torchdbg.values.cpython.evaluator import Evaluator, parse
+from torchdbg.values.cpython.frames import Frames, PyFrame
+from torchdbg.values.cpython.heap import Heap, Ref
+from torchdbg.values.cpython.layout import PythonLayout
+from torchdbg.values.cpython.objects import Objects
+from torchdbg.values.cpython.scope import Scope
+from torchdbg.values.memory import CachedMemory, Read
+from torchdbg.values.model import Value
+from torchdbg.values.tensors import TensorReader
+
+_DEFINITIONS = ("module", "function", "builtin_function_or_method", "type")
+
+
+class Interpreter:
+    """Caches what it reads, so make a new one whenever the process has run."""
+
+    def __init__(
+        self,
+        read: Read,
+        layout: PythonLayout,
+        runtime_address: int,
+        tensors: Callable[[], TensorReader],
+    ) -> None:
+        objects = Objects(CachedMemory(read), layout)
+        self._frames = Frames(objects, runtime_address)
+        self._heap = Heap(objects, tensors)
+
+    def frames(self, thread_ident: int) -> list[PyFrame]:
+        """Newest first, for the thread with this pthread_self()."""
+        return self._frames.of_thread(thread_ident)
+
+    def locals(self, frame: PyFrame) -> list[tuple[str, Value]]:
+        """For a module, its globals other than dunders, modules, functions and classes."""
+        scope = self._scope(frame)
+        variables = scope.locals
+        if scope.is_module:
+            variables = {
+                name: address
+                for name, address in scope.globals.items()
+                if not (name.startswith("__") and name.endswith("__"))
+                and self._heap.classes.kind(address) not in _DEFINITIONS
+            } | variables
+        return [(name, describe(self._heap, Ref(address))) for name, address in variables.items()]
+
+    def names(self, frame: PyFrame) -> list[str]:
+        scope = self._scope(frame)
+        return sorted(filter(str.isidentifier, {*scope.locals, *scope.globals}))
+
+    def defines(self, frame: PyFrame, name: str) -> bool:
+        """Whether the name is a local, bound or not, or a global."""
+        scope = self._scope(frame)
+        return name in scope.locals or name in scope.globals
+
+    def evaluate(self, frame: PyFrame, expression: str) -> Value:
+        node, scope = parse(expression), self._scope(frame)
+        if isinstance(node, ast.Name) and scope.find(node.id) == 0:
+            return UNBOUND
+        return describe(self._heap, Evaluator(self._heap, scope).evaluate(node))
+
+    def test(self, frame: PyFrame, expression: str) -> bool:
+        value = Evaluator(self._heap, self._scope(frame)).evaluate(parse(expression))
+        return truth(self._heap, value)
+
+    def _scope(self, frame: PyFrame) -> Scope:
+        return Scope(self._heap.objects, self._heap.classes, frame.address)
