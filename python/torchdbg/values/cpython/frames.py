@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import takewhile
@@ -22,7 +23,7 @@ class PyFrame:
     line: int
     """0 at the few instructions that belong to no line."""
     address: int
-    """0 for the entry that stands for the rest of a broken chain."""
+    """0 for an entry that stands for a broken part of the chain."""
     stack_address: int
     """On the C stack, inside the call of _PyEval_EvalFrameDefault that runs this frame."""
 
@@ -35,6 +36,10 @@ class _Code:
     first_traceable: int
     table: bytes
     lines: dict[int, int] = field(default_factory=dict)
+
+
+def _unreadable(stack_address: int) -> PyFrame:
+    return PyFrame("<unreadable frames>", "", 0, 0, stack_address)
 
 
 class Frames:
@@ -61,33 +66,47 @@ class Frames:
         return [frame for stack in newest_first for frame in stack]
 
     def _of_state(self, state: int) -> list[PyFrame]:
+        layout, word = self._layout, self._memory.word
+        record = 0 if layout.thread_cframe is None else word(state + layout.thread_cframe)
+        frames = self._walk(state, record)
+        if frames and not frames[0].address and layout.cframe_frame is not None:
+            # The evaluator links its record in a few instructions before it fills it in.
+            assert layout.cframe_previous is not None
+            with contextlib.suppress(ReadError):
+                older = self._walk(state, word(record + layout.cframe_previous))
+                return [_unreadable(record), *older]
+        return frames
+
+    def _walk(self, state: int, record: int) -> list[PyFrame]:
         frames: list[PyFrame] = []
         try:
-            for address, stack_address in self._placed(state):
+            for address, stack_address in self._placed(state, record):
                 if frame := self._frame(address, stack_address):
                     frames.append(frame)
         except ReadError:
-            last = frames[-1].stack_address if frames else 0
-            frames.append(PyFrame("<unreadable frames>", "", 0, 0, last))
+            frames.append(_unreadable(frames[-1].stack_address if frames else 0))
         return frames
 
-    def _placed(self, state: int) -> Iterator[tuple[int, int]]:
-        """Each frame's address, and its address on the C stack."""
+    def _placed(self, state: int, record: int) -> Iterator[tuple[int, int]]:
+        """Each frame's address, and its address on the C stack.
+
+        `record` is the newest _PyCFrame, where there are any: one for each call of the evaluator.
+        """
         layout, word = self._layout, self._memory.word
         if layout.thread_frame is not None:
             newest = word(state + layout.thread_frame)
         else:
-            assert layout.thread_cframe is not None and layout.cframe_frame is not None
-            newest = word(word(state + layout.thread_cframe) + layout.cframe_frame)
+            assert layout.cframe_frame is not None
+            newest = word(record + layout.cframe_frame)
         chain = self._chain(newest, layout.frame_previous)
         if layout.has_shims:
             return self._placed_by_shims(chain)
-        assert layout.thread_cframe is not None and layout.cframe_previous is not None
+        assert layout.cframe_previous is not None
         # The last record is part of the thread state. It runs no frames, and its link may be junk.
-        linked = self._chain(word(state + layout.thread_cframe), layout.cframe_previous)
-        records = list(takewhile(lambda record: not 0 <= record - state < _STATE_SIZE, linked))
+        linked = self._chain(record, layout.cframe_previous)
+        records = list(takewhile(lambda address: not 0 <= address - state < _STATE_SIZE, linked))
         if layout.cframe_frame is None:
-            return self._placed_one_each(list(chain), records)
+            return self._placed_one_each(chain, records)
         return self._placed_in_runs(chain, {word(r + layout.cframe_frame): r for r in records})
 
     def _placed_by_shims(self, chain: Iterator[int]) -> Iterator[tuple[int, int]]:
@@ -107,9 +126,15 @@ class Frames:
         yield from ((frame, shim) for frame in run)
 
     @staticmethod
-    def _placed_one_each(chain: list[int], records: list[int]) -> Iterator[tuple[int, int]]:
+    def _placed_one_each(chain: Iterator[int], records: list[int]) -> Iterator[tuple[int, int]]:
+        frames: list[int] = []
+        try:
+            frames.extend(chain)
+        except ReadError:
+            yield from zip(frames, records, strict=False)
+            raise
         # Match from the oldest, since the newest call may have pushed only one of the two.
-        for position, address in enumerate(chain, len(records) - len(chain)):
+        for position, address in enumerate(frames, len(records) - len(frames)):
             yield address, records[max(position, 0)] if records else 0
 
     @staticmethod
