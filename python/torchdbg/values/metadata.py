@@ -8,7 +8,7 @@ from torchdbg.errors import TorchdbgError
 from torchdbg.values import views
 from torchdbg.values.elements import element
 from torchdbg.values.memory import Read
-from torchdbg.values.model import Tensor, Value
+from torchdbg.values.model import Tensor, Text, Value
 from torchdbg.values.plain import NeedsPython, Size, Symbol, show
 
 
@@ -26,7 +26,8 @@ def plain_attribute(tensor: Tensor, name: str) -> object:
         case "ndim":
             return len(_shape(tensor))
         case "dtype":
-            return Symbol.dtype(tensor.dtype) if is_torch else Symbol(f"dtype({tensor.dtype!r})")
+            # A numpy dtype also equals strings and classes, so it is only shown.
+            return Symbol.dtype(tensor.dtype) if is_torch else Text(f"dtype({tensor.dtype!r})")
         case "itemsize":
             return tensor.itemsize
         case "T":
