@@ -28,12 +28,12 @@ long torchdbg_wake() {
   return 1;
 }
 
-// Sets a trace function on every thread but one. The same loop in Python could lose the GIL
+// Sets a trace function on every thread. The same loop in Python could lose the GIL
 // between two steps, and go on with a thread that has ended.
-void torchdbg_trace_threads(void* interpreter, void* except, void* function) {
+void torchdbg_trace_threads(void* interpreter, void* function) {
   for (void* thread = torchdbg_interpreter.first_thread(interpreter); thread;
        thread = torchdbg_interpreter.next_thread(thread)) {
-    if (thread != except) torchdbg_interpreter.set_trace(thread, function, nullptr);
+    torchdbg_interpreter.set_trace(thread, function, nullptr);
   }
 }
 }

@@ -200,6 +200,20 @@ std::vector<Symbol> ElfIndex::functions_containing(const std::string& text) cons
   return found;
 }
 
+std::vector<Symbol> ElfIndex::exported(bool thread_locals, size_t limit) const {
+  std::vector<Symbol> found;
+  for (const auto& entry : entries_) {
+    auto each = symbol(entry, "");
+    const bool wanted =
+        thread_locals ? each.type == STT_TLS : each.type == STT_FUNC && each.binding == STB_GLOBAL;
+    if (!wanted || !each.exported) continue;
+    each.name = string_at(strings_, entry.name);
+    if (each.name.rfind("_Z", 0) == 0) found.push_back(std::move(each));
+    if (found.size() >= limit) break;
+  }
+  return found;
+}
+
 std::vector<std::string> ElfIndex::function_names() const {
   std::unordered_set<std::string> names;
   for_each_name([&](const Entry& entry, std::string_view name) {

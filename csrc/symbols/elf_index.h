@@ -45,6 +45,8 @@ class ElfIndex {
   std::vector<Symbol> named(const std::vector<std::string>& names) const;
   // Functions with this text in their mangled names.
   std::vector<Symbol> functions_containing(const std::string& text) const;
+  // Up to `limit` exported C++ symbols: thread-locals, or else functions that are not weak.
+  std::vector<Symbol> exported(bool thread_locals, size_t limit) const;
   // The distinct leading_name()s of all functions.
   std::vector<std::string> function_names() const;
   // The units whose source file has this base name, and a unit's symbols.

@@ -79,6 +79,7 @@ PYBIND11_MODULE(_native, module) {
       .def("named", &ElfIndex::named)
       .def("functions_containing", &ElfIndex::functions_containing)
       .def("function_names", [](const ElfIndex& index) { return texts(index.function_names()); })
+      .def("exported", &ElfIndex::exported)
       .def("units", &ElfIndex::units)
       .def("in_unit", &ElfIndex::in_unit);
 }

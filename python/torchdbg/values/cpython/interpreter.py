@@ -70,5 +70,8 @@ class Interpreter:
         value = Evaluator(self._heap, self._scope(frame)).evaluate(parse(expression))
         return truth(self._heap, value)
 
+    def describe(self, address: int) -> Value:
+        return describe(self._heap, Ref(address))
+
     def _scope(self, frame: PyFrame) -> Scope:
         return Scope(self._heap.objects, self._heap.classes, frame.address)

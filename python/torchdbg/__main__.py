@@ -1,0 +1,3 @@
+from torchdbg.cli.main import main
+
+main()

@@ -1,0 +1,241 @@
+"""The agent: parks a thread at each Python stop, and does there what the debugger asks.
+
+A listener thread applies new breakpoints at any time. Everything that touches the script's
+objects runs on the parked thread.
+"""
+
+import _thread
+import contextlib
+import json
+import os
+import sys
+from queue import SimpleQueue
+from types import FrameType, ModuleType
+from typing import Any
+
+from . import evaluation, runtime
+from .hooks import ImportWatcher
+from .link import Link, Message
+from .rules import Rules, frames_of
+from .tracing import make_tracer
+
+_NO_STATE: Message = {
+    "serial": 0,
+    "step_serial": 0,
+    "breakpoints": [],
+    "step": None,
+    "skip_libraries": True,
+}
+
+
+class Agent:
+    def __init__(self, channel: str, runtime_path: str) -> None:
+        self._channel = channel
+        self._link: Link | None = None
+        self._rules = Rules()
+        self._describer = evaluation.Describer()
+        self._runtime = runtime.Runtime(runtime_path, self._on_mail)
+        self._imports = ImportWatcher(lambda: self._stop("torch", None))
+        self._tracer = make_tracer(self._rules, self._on_position, self._runtime, self._imports)
+        self._reset()
+
+    def _reset(self) -> None:
+        self._serial = 0
+        self._requests: SimpleQueue[Message] = SimpleQueue()
+        self._applying = _thread.RLock()
+        # One thread is parked at a time. It may stop again inside an evaluation.
+        self._parking = _thread.RLock()
+        # Threads that are running our code, whose events are not the script's.
+        self._busy: set[int] = set()
+        self._evaluating: int | None = None
+
+    def connect(self) -> None:
+        try:
+            link = self._link = Link(self._channel)
+        except OSError:
+            return  # The debugger has gone, and the script runs on without it.
+        runtime.admit_tracer(link.debugger_pid)
+        link.send(
+            {"type": "hello", "torch": self._imports.torch_is_loaded, **self._runtime.addresses()}
+        )
+        link.listen(self._on_listening, self._on_message)
+        self._stop("start", None)
+
+    def after_fork(self) -> None:
+        if self._link is None:
+            return
+        self._link.close()
+        self._link = None
+        self._reset()
+        self._apply(_NO_STATE)
+        self.connect()
+
+    def take_over_pdb(self) -> None:
+        """breakpoint() calls pdb.set_trace() unless PYTHONBREAKPOINT says otherwise."""
+        hook = sys.breakpointhook
+
+        def stop_here(*_arguments: object, header: str | None = None, **_options: object) -> None:
+            self._stop("call", sys._getframe(1), detail=header and str(header))
+
+        def patch(pdb: ModuleType) -> None:
+            vars(pdb)["set_trace"] = stop_here
+
+        self._imports.after_import("pdb", patch)
+        if hook is sys.__breakpointhook__ and not os.environ.get("PYTHONBREAKPOINT"):
+            sys.breakpointhook = stop_here  # Spares the import of pdb.
+
+    # On the listener thread.
+
+    def _on_listening(self) -> None:
+        self._busy.add(_thread.get_ident())
+        self._send({"type": "listening", "tid": _thread.get_native_id()})
+
+    def _on_message(self, message: Message) -> None:
+        if message["type"] == "state":
+            self._apply(message)
+        elif message["type"] == "interrupt":
+            if self._evaluating is not None:
+                runtime.interrupt_thread(self._evaluating)
+        else:
+            if message["type"] == "gone":
+                self._link = None
+                self._apply(_NO_STATE)
+            self._requests.put(message)
+
+    # On any thread.
+
+    def _send(self, message: Message) -> None:
+        if link := self._link:
+            link.send(message)
+
+    def _apply(self, state: Message) -> None:
+        # The same state comes by socket and by mailbox, and the first to arrive counts.
+        with self._applying:
+            if state is _NO_STATE or state["serial"] > self._serial:
+                self._rules.update(state)
+                self._tracer.refresh()
+                self._serial = state["serial"]
+                self._send({"type": "applied", "serial": self._serial})
+
+    def _on_mail(self, mail: bytes) -> None:
+        with _Marked(self._busy, True):
+            self._apply(json.loads(mail))
+
+    def _on_position(self, frame: FrameType, new_line: bool) -> None:
+        thread = _thread.get_ident()
+        if thread in self._busy:
+            return
+        with _Marked(self._busy, True):
+            serial = self._serial
+            numbers, errors = self._rules.hits(frame) if new_line else ([], [])
+            step = self._rules.step if self._rules.step_ends_at(frame, thread, new_line) else None
+            if numbers or step:
+                returned = step and step.returned and self._describer.describe(step.returned[0])
+                facts = {"breakpoints": numbers, "errors": errors, "returned": returned or None}
+                self._stop("step" if step else "breakpoint", frame, serial=serial, **facts)
+
+    # On the parked thread.
+
+    def _stop(self, reason: str, frame: FrameType | None, **facts: object) -> None:
+        with _Marked(self._busy, True), self._parking:
+            if self._link is None:
+                return
+            thread = _thread.get_ident()
+            message: Message = {
+                "type": "stop",
+                "reason": reason,
+                "thread": thread,
+                "tid": _thread.get_native_id(),
+                **facts,
+            }
+            if frame is not None:
+                code = frame.f_code
+                message["frame"] = {
+                    "function": getattr(code, "co_qualname", code.co_name),
+                    "file": code.co_filename,
+                    "line": frame.f_lineno,
+                    "depth": frames_of(thread).index(frame) + 1,
+                }
+            self._send(message)
+            self._serve()
+            if frame is not None:
+                # Python 3.11 copies f_locals back after a trace call, so it must not be stale.
+                frame.f_locals  # noqa: B018
+
+    def _serve(self) -> None:
+        raised: BaseException | None = None
+        while self._link is not None:
+            try:
+                request = self._requests.get()
+            except BaseException as error:  # noqa: BLE001
+                # From one of the script's signal handlers. It belongs to the script.
+                raised = error
+                continue
+            if request["type"] in ("resume", "gone"):
+                break
+            try:
+                reply = {"value": self._answer(request)}
+            except BaseException as error:  # noqa: BLE001 - even SystemExit is only an answer
+                reply = {"error": evaluation.error_text(error)}
+            self._send({"type": "reply", "id": request["id"], **reply})
+        self._describer.kept.clear()
+        if raised is not None:
+            raise raised
+
+    def _answer(self, request: Message) -> Any:
+        if request["type"] == "load":
+            return runtime.load_library(request["path"])
+        if request["type"] == "admit":
+            return runtime.admit_tracer(request["pid"])
+        if request["type"] == "take_pdb":
+            return self.take_over_pdb()
+        depth = request["depth"]
+        frame = frames_of(request["thread"])[depth - 1] if depth else None
+        if request["type"] == "complete":
+            return evaluation.completions(frame, request["path"])
+        if request["type"] == "locals":
+            names = evaluation.local_variables(frame)
+            return [(name, self._describer.describe(value, 1)) for name, value in names.items()]
+        if request["type"] == "execute":
+            code = evaluation.compile_text(request["text"], "exec")
+            return self._run(evaluation.execute, code, frame)
+        code = evaluation.compile_text(request["text"], "eval")
+        return self._describer.describe(self._run(eval, code, evaluation.scope(frame)))
+
+    def _run(self, function: Any, *arguments: object) -> Any:
+        """Run the user's code, in which breakpoints work again."""
+        outer, self._evaluating = self._evaluating, _thread.get_ident()
+        try:
+            with _Marked(self._busy, False):
+                return sys.call_tracing(function, arguments)
+        finally:
+            self._evaluating = outer
+            for stream in (sys.stdout, sys.stderr):
+                with contextlib.suppress(Exception):
+                    stream.flush()
+
+
+class _Marked:
+    """Puts this thread in a set, or takes it out, for a while. It runs no code but ours."""
+
+    def __init__(self, threads: set[int], member: bool) -> None:
+        self._threads = threads
+        self._member = member
+
+    def __enter__(self) -> None:
+        self._member = self._swap()
+
+    def __exit__(self, *_error: object) -> None:
+        self._swap()
+
+    def _swap(self) -> bool:
+        thread = _thread.get_ident()
+        was_member = thread in self._threads
+        (self._threads.add if self._member else self._threads.discard)(thread)
+        return was_member
+
+
+def start() -> None:
+    agent = Agent(os.environ["TORCHDBG_CHANNEL"], os.environ["TORCHDBG_RUNTIME"])
+    os.register_at_fork(after_in_child=agent.after_fork)
+    agent.connect()

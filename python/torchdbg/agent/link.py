@@ -1,0 +1,56 @@
+"""The agent's connection to the debugger: lines of JSON over a private Unix socket."""
+
+import _thread
+import contextlib
+import json
+import signal
+import socket
+import struct
+from collections.abc import Callable
+from typing import Any
+
+Message = dict[str, Any]
+
+
+class Link:
+    def __init__(self, path: str) -> None:
+        self._socket = socket.socket(socket.AF_UNIX)
+        self._socket.settimeout(None)  # The script may have set a default before a fork.
+        try:
+            self._socket.connect(path)
+        except OSError:
+            self._socket.close()
+            raise
+        self._sending = _thread.RLock()
+        credentials = self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+        self.debugger_pid: int = struct.unpack("3i", credentials)[0]
+
+    def send(self, message: Message) -> None:
+        """If the debugger has gone, the listener finds out and says so."""
+        with self._sending, contextlib.suppress(OSError):
+            self._socket.sendall(json.dumps(message).encode() + b"\n", socket.MSG_NOSIGNAL)
+
+    def listen(self, on_start: Callable[[], None], on_message: Callable[[Message], None]) -> None:
+        """Receive on a thread that `threading` does not list. The last message is "gone"."""
+        # The new thread inherits the mask, which keeps the script's signals away from it.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        try:
+            _thread.start_new_thread(self._receive, (on_start, on_message))
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    def _receive(self, on_start: Callable[[], None], on_message: Callable[[Message], None]) -> None:
+        on_start()
+        pending = b""
+        try:
+            while received := self._socket.recv(1 << 16):
+                *lines, pending = (pending + received).split(b"\n")
+                for line in lines:
+                    on_message(json.loads(line))
+        except OSError:
+            pass
+        finally:
+            on_message({"type": "gone"})
+
+    def close(self) -> None:
+        self._socket.close()

@@ -1,0 +1,173 @@
+"""The command line. Each command imports what it needs when it runs, to keep start-up short."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+import click
+
+from torchdbg import cancel
+from torchdbg.cli import output
+from torchdbg.errors import Cancelled, TorchdbgError, UsageError
+
+_python_option = click.option(
+    "--python",
+    metavar="PATH",
+    help="The target's interpreter. Default: the active environment's.",
+)
+_source_option = click.option(
+    "--source",
+    metavar="DIR",
+    type=click.Path(path_type=Path),
+    help="PyTorch's source, at the installed version. Default: what `source fetch` got.",
+)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="torchdbg-native", prog_name="torchdbg")
+def cli() -> None:
+    """A mixed Python/C++ debugger for PyTorch."""
+
+
+class _RunsScript(click.Command):
+    """As for python itself, our options end at the script or at `-m MODULE`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        options = (each for each in self.params if isinstance(each, click.Option))
+        with_value = {name for each in options if not each.is_flag for name in each.opts}
+        position = 0
+        while position < len(args) and args[position].startswith("-") and args[position] != "--":
+            word = args[position]
+            if word.startswith("-m"):
+                end = position + (2 if word == "-m" else 1)
+                args = [*args[:end], "--", *args[end:]] if end < len(args) else args
+                break
+            position += 2 if word in with_value else 1
+        return super().parse_args(ctx, args)
+
+
+@cli.command(cls=_RunsScript, context_settings={"allow_interspersed_args": False})
+@click.option(
+    "-b",
+    "--break",
+    "locations",
+    metavar="LOC",
+    multiple=True,
+    help="Set a breakpoint: FILE.cpp:LINE, FILE.py:LINE or a function, with optional ` if COND`.",
+)
+@click.option(
+    "-x",
+    "commands",
+    metavar="CMD",
+    multiple=True,
+    help="Run a prompt command, from the first pause.",
+)
+@click.option("--batch", is_flag=True, help="After the -x commands, let it run on. No prompt.")
+@click.option("--wait", is_flag=True, help="Only pause and print the pid, for another debugger.")
+@click.option("--pid", metavar="PID_OR_NAME", help="Attach to a running process or script.")
+@_source_option
+@_python_option
+@click.option("-m", "module", metavar="MODULE", help="Run a module in place of a script.")
+@click.argument("words", metavar="[SCRIPT] [ARG]...", nargs=-1, type=click.UNPROCESSED)
+def attach(
+    locations: tuple[str, ...],
+    commands: tuple[str, ...],
+    batch: bool,
+    wait: bool,
+    pid: str | None,
+    source: Path | None,
+    python: str | None,
+    module: str | None,
+    words: tuple[str, ...],
+) -> int:
+    """Debug a script, or a process that is already running."""
+    if pid is not None and (words or module or wait):
+        raise UsageError("--pid names a running process, so it takes no script and no --wait")
+    if pid is None and not (words or module):
+        raise UsageError("name what to debug: `torchdbg attach SCRIPT`, `-m MODULE` or `--pid PID`")
+    if wait and (locations or commands or batch):
+        raise UsageError("--wait leaves the script to another debugger: drop -b, -x and --batch")
+
+    from torchdbg.cli import attach as command
+    from torchdbg.process.launch import Script
+
+    options = command.Options(locations, commands, batch, source, python)
+    if pid is not None:
+        return command.debug_process(pid, options)
+    script = Script(module, words, is_module=True) if module else Script(words[0], words[1:])
+    return (
+        command.wait_for_debugger(script, options)
+        if wait
+        else command.debug_script(script, options)
+    )
+
+
+@cli.group()
+def source() -> None:
+    """PyTorch's source, which C++ lines need."""
+
+
+@source.command()
+@click.option("--mirror", metavar="URL", help="A Debian mirror. Default: the one that apt uses.")
+@_python_option
+def fetch(mirror: str | None, python: str | None) -> None:
+    """Download the source of the installed torch, and print its folder."""
+    from torchdbg.process.interpreter import Interpreter
+    from torchdbg.process.torch_install import TorchInstall
+    from torchdbg.source import debian
+
+    torch = TorchInstall.of(Interpreter.choose(python))
+    tree = debian.fetch(torch.release, mirror, output.progress)
+    tree.check(torch)
+    output.say(str(tree.root))
+
+
+@cli.command()
+@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+@_source_option
+@_python_option
+def doctor(as_json: bool, source: Path | None, python: str | None) -> int:
+    """Check gdb, ptrace, the compiler, torch and its source, and print each fix."""
+    from torchdbg.cli import doctor as command
+
+    return command.report(python, source, as_json)
+
+
+@cli.command()
+@_python_option
+def vscode(python: str | None) -> None:
+    """Write .vscode/launch.json, with a C++ attach configuration."""
+    from torchdbg.cli import vscode as command
+
+    command.set_up(Path.cwd(), python)
+
+
+def _exit_on(number: int, _frame: object) -> NoReturn:
+    sys.exit(128 + number)
+
+
+def main() -> NoReturn:
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+        signal.signal(signal.SIGINT, lambda *_: cancel.request())
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+            signal.signal(number, _exit_on)
+    try:
+        status = cli.main(prog_name="torchdbg", standalone_mode=False) or 0
+    except click.ClickException as error:
+        error.show()
+        status = error.exit_code
+    except Cancelled:
+        status = 128 + signal.SIGINT
+    except TorchdbgError as error:
+        output.error(str(error))
+        status = error.exit_status
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Python would fail again as it exits.
+        status = 128 + signal.SIGPIPE
+    except Exception as error:  # noqa: BLE001 - the last resort
+        output.unexpected(error)
+        status = 1
+    sys.exit(status)

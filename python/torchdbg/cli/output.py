@@ -1,0 +1,63 @@
+"""Writing to the user: colour on a terminal, plain on a pipe, and never the target's escapes."""
+
+import os
+import re
+import sys
+import traceback
+from typing import Any, TextIO
+
+import click
+
+TRACEBACK_VARIABLE = "TORCHDBG_TRACEBACK"
+
+# Control characters, the marks that reorder text, and bytes that were not valid UTF-8.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class Styled(str):
+    """Text that is already safe, and may hold our own colour codes."""
+
+
+def safe(text: str) -> str:
+    if isinstance(text, Styled):
+        return text
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def style(text: str, **how: Any) -> Styled:
+    return Styled(click.style(safe(text), **how))
+
+
+def uses_colour(stream: TextIO) -> bool:
+    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def _write(stream: TextIO, parts: tuple[str, ...]) -> None:
+    text = "".join(map(safe, parts)) + "\n"
+    text = text if uses_colour(stream) else click.unstyle(text)
+    stream.write(text.encode(stream.encoding, "backslashreplace").decode(stream.encoding))
+    stream.flush()
+
+
+def say(*parts: str) -> None:
+    _write(sys.stdout, parts)
+
+
+def progress(text: str) -> None:
+    _write(sys.stderr, (text,))
+
+
+def error(text: str) -> None:
+    _write(sys.stderr, (style("error: ", fg="red", bold=True), text))
+
+
+def unexpected(problem: Exception) -> None:
+    if os.environ.get(TRACEBACK_VARIABLE):
+        traceback.print_exception(problem)
+    if isinstance(problem, OSError):
+        error(str(problem))
+    else:
+        error(
+            f"torchdbg itself failed ({type(problem).__name__}: {problem}). "
+            f"Set {TRACEBACK_VARIABLE}=1 to see where."
+        )

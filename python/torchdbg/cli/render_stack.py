@@ -1,0 +1,74 @@
+"""Stacks and frames as lines of text."""
+
+import itertools
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from torchdbg.cli.output import safe, style
+from torchdbg.stack.folding import INTERPRETER
+from torchdbg.stack.frames import Frame, Stack
+
+_NAME_WIDTH = 28
+_LONGEST_NAME_COLUMN = 60
+Line = tuple[str, ...]
+
+
+def labels(stack: Stack) -> list[str]:
+    """Frames worth seeing are 0, 1, 2. The folded ones after frame 1 are 1.1, 1.2."""
+    found, major, minor = [], -1, 0
+    for index, frame in enumerate(stack.frames):
+        major, minor = (major, minor + 1) if frame.fold and index else (major + 1, 0)
+        found.append(f"{major}.{minor}" if minor else str(major))
+    return found
+
+
+def place(frame: Frame) -> str:
+    if frame.file is None:
+        return frame.library.name if frame.library else "?"
+    return short_path(frame.file) + (f":{frame.line}" if frame.line else "")
+
+
+def short_path(file: str) -> str:
+    path = Path(file)
+    if installed := re.search(r"/(?:site-packages|dist-packages)/(.*\.py)$", file):
+        return installed[1]
+    if path.suffix != ".py":
+        return path.name
+    if standard := re.search(r"/lib/python3\.\d+/(.*)", file):
+        return standard[1]
+    return str(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else file
+
+
+def frame_line(label: str, frame: Frame, width: int = 0, margin: int = 4) -> Line:
+    language = style("py ", fg="green") if frame.is_python else style("C++", fg="cyan")
+    name = style(safe(frame.function).ljust(width), bold=not frame.fold)
+    return f"#{label} ".ljust(margin), language, "  ", name, "  ", style(place(frame), dim=True)
+
+
+def stack_lines(
+    stack: Stack, everything: bool, operator_of: Callable[[str], str | None]
+) -> Iterator[Line]:
+    rows = list(zip(labels(stack), stack.frames, strict=True))
+    shown = [frame for label, frame in rows if everything or "." not in label]
+    longest = max((len(frame.function) for frame in shown), default=0)
+    width = min(max(longest, _NAME_WIDTH), _LONGEST_NAME_COLUMN)
+    margin = 7 if everything else 4
+    for folded, group in itertools.groupby(rows, lambda row: "." in row[0] and not everything):
+        if not folded:
+            yield from (frame_line(label, frame, width, margin) for label, frame in group)
+        elif summary := _fold_summary([frame for _, frame in group], operator_of):
+            yield (style(f"         ... {summary}", dim=True),)
+    for problem in stack.problems:
+        yield (style(f"({problem})", fg="yellow"),)
+
+
+def _fold_summary(frames: list[Frame], operator_of: Callable[[str], str | None]) -> str:
+    """The interpreter's own frames lie between almost all others, and go unmentioned."""
+    told = [frame for frame in frames if frame.fold != INTERPRETER]
+    if not told:
+        return ""
+    kinds = ", ".join(dict.fromkeys(str(frame.fold) for frame in told))
+    operators = dict.fromkeys(filter(None, (operator_of(frame.function) for frame in told)))
+    count = f"{len(told)} frame{'s' * (len(told) > 1)}"
+    return f"{kinds}, {count}" + f": {', '.join(operators)}" * bool(operators)

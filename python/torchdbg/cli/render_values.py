@@ -1,0 +1,142 @@
+"""Values as lines of text."""
+
+import sys
+from collections.abc import Iterator
+
+from torchdbg.errors import Cancelled, TorchdbgError
+from torchdbg.values.memory import Read
+from torchdbg.values.model import Items, Record, Tensor, Text, Unavailable, Value
+
+# A tensor this small is shown with its values, unasked.
+_FEW_ELEMENTS = 32
+_MOST_PRINTED = 1_000_000
+_WIDTH = 100
+
+
+class ValueRenderer:
+    def __init__(self, read: Read, details: bool = False, all_values: bool = False) -> None:
+        self._read = read
+        self._details = details
+        self._all_values = all_values
+
+    def lines(self, value: Value) -> list[str]:
+        if isinstance(value, Tensor):
+            return list(self._tensor(value, _FEW_ELEMENTS))
+        return self.nested(value)
+
+    def nested(self, value: Value) -> list[str]:
+        """As part of something else, where a tensor gets only its summary."""
+        match value:
+            case Text(text):
+                return text.split("\n")
+            case Unavailable(reason):
+                return [f"<{reason}>"]
+            case Items(brackets, items, total, label):
+                labels = [f"[{index}] " for index in range(len(items))]
+                return self._container(label, brackets, labels, list(items), total, False)
+            case Record(label, fields, total):
+                labels = [f"{name}: " for name, _ in fields]
+                return self._container(label, "{}", labels, [v for _, v in fields], total, True)
+        return list(self._tensor(value, 1))
+
+    def _container(
+        self,
+        name: str,
+        brackets: str,
+        labels: list[str],
+        values: list[Value],
+        total: int,
+        keyed: bool,
+    ) -> list[str]:
+        rendered = [self.nested(value) for value in values]
+        more = [f"... {total - len(values)} more"] * (total > len(values))
+        opening, closing = f"{name}{' ' * (keyed and bool(name))}{brackets[0]}", brackets[1]
+        if name and not keyed:
+            opening, closing = f"{name}({brackets[0]}", f"{brackets[1]})"
+
+        simple = all(len(each) == 1 for each in rendered) and not any(map(_holds_tensor, values))
+        items = [label * keyed + each[0] for label, each in zip(labels, rendered, strict=True)]
+        comma = "," * (brackets == "()" and total == 1)
+        one_line = opening + ", ".join([*items, *more]) + comma + closing
+        if simple and (len(one_line) <= _WIDTH or all(len(each) < 24 for each in items)):
+            return [one_line]
+        body = []
+        for label, (first, *rest) in zip(labels, rendered, strict=True):
+            body += [label + first, *rest]
+        return [opening, *(f"  {line}" for line in (*body, *more)), closing]
+
+    def _tensor(self, tensor: Tensor, few: int) -> Iterator[str]:
+        shape = str(list(tensor.shape)) if tensor.has_shape else "[?]"
+        layout = "" if tensor.layout == "strided" else f" {tensor.layout}"
+        head = f"{tensor.dtype} {shape} {tensor.device}{layout}"
+        try:
+            if tensor.unreadable:
+                summary, values = f"<{tensor.unreadable}>", []
+            elif tensor.numel == 0:
+                summary, values = "empty", []
+            elif tensor.numel == 1:
+                summary, values = f"value {self._values(tensor).strip('[]')}", []
+            else:
+                wanted = self._all_values or tensor.numel <= few
+                summary = self._summary(tensor)
+                values = self._values(tensor).split("\n") if wanted else []
+        except Cancelled:
+            raise
+        except TorchdbgError as error:
+            summary, values = f"<{error}>", []
+        yield f"{head}  {summary}"
+        if self._details:
+            yield from _details(tensor)
+        yield from values
+
+    def _summary(self, tensor: Tensor) -> str:
+        from torchdbg.values.arrays import summarise  # numpy is slow to import.
+
+        found = summarise(self._read, tensor)
+        figures = {"min": found.minimum, "max": found.maximum, "mean": found.mean}
+        parts = [f"{name} {_number(each)}" for name, each in figures.items() if each is not None]
+        text = (
+            ("magnitude " * found.of_magnitudes + " ".join(parts)) if parts else "no finite values"
+        )
+        if "float" in tensor.dtype or "complex" in tensor.dtype:
+            text += f"  nan {found.nans} inf {found.infs}"
+        if found.scanned < found.total:
+            text += f"  (of the first {found.scanned} elements only)"
+        return text
+
+    def _values(self, tensor: Tensor) -> str:
+        import numpy
+
+        from torchdbg.values.arrays import to_numpy
+
+        if tensor.numel > _MOST_PRINTED:
+            return f"<{tensor.numel} values are too many to print: take a slice, or use `save`>"
+        # Unless all digits were asked for, enough to compare by eye.
+        digits = None if self._all_values or tensor.numel == 1 else 6
+        return numpy.array2string(
+            to_numpy(self._read, tensor),
+            max_line_width=_WIDTH,
+            precision=digits,
+            floatmode="maxprec" if digits else "unique",
+            separator=", ",
+            threshold=sys.maxsize,
+        )
+
+
+def _holds_tensor(value: Value) -> bool:
+    return isinstance(value, Tensor)
+
+
+def _number(value: float) -> str:
+    return str(value) if isinstance(value, int) else f"{value:.4g}"
+
+
+def _details(tensor: Tensor) -> Iterator[str]:
+    marks = ["conjugate view"] * tensor.is_conj + ["negative view"] * tensor.is_neg
+    place = f"strides {list(tensor.strides)}, storage offset {tensor.storage_offset}"
+    yield "  " + ", ".join([place, f"data at {tensor.address:#x}", *marks])
+    if tensor.device != "numpy":
+        yield (
+            f"  requires_grad {tensor.requires_grad}, grad_fn {tensor.grad_fn}, "
+            f"{'has a' if tensor.has_grad else 'no'} grad"
+        )

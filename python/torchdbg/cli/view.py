@@ -1,0 +1,206 @@
+"""What the user is looking at, and how the session's events are shown to them."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from torchdbg.cli import render_stack
+from torchdbg.cli.output import error, say, style
+from torchdbg.cli.render_source import source_lines
+from torchdbg.cli.render_values import ValueRenderer
+from torchdbg.errors import TorchdbgError
+from torchdbg.process.interpreter import Interpreter
+from torchdbg.process.terminal import Terminal
+from torchdbg.session.breakpoints import NativeFunction
+from torchdbg.session.events import Ended, Evaluated, Event, Note, Reason, State, Stopped
+from torchdbg.session.inspector import Result
+from torchdbg.session.process import Process
+from torchdbg.session.session import Session
+from torchdbg.stack.frames import Frame, Stack
+from torchdbg.values.model import Value
+
+_HEADLINES = {
+    Reason.ATTACH: "Stopped in ",
+    Reason.CALL: "Stopped by breakpoint() in ",
+    Reason.INTERRUPT: "Interrupted in ",
+}
+
+
+class View:
+    def __init__(self, interpreter: Interpreter, terminal: Terminal | None) -> None:
+        self.session = Session(interpreter, self._on_event)
+        self.terminal = terminal
+        self.exit_status: int | None = None
+        self.is_done = False
+        self.displays: dict[int, str] = {}
+        # The file and line from which a bare `list` goes on.
+        self.listing: tuple[str, int] | None = None
+        self.tid = 0
+        self.index = 0
+        self.stop: Stopped | None = None
+        # While the user is typing, events wait here.
+        self.held_events: list[Event] | None = None
+        self._last_function: str | None = None
+
+    # The selection.
+
+    @property
+    def process(self) -> Process:
+        process = self.session.processes.get(self.stop.pid) if self.stop else None
+        if process is None or process.state is State.GONE:
+            raise TorchdbgError("the process has ended")
+        return process
+
+    @property
+    def stack(self) -> Stack:
+        return self.process.inspector.stack(self.tid)
+
+    @property
+    def frame(self) -> Frame | None:
+        if self.stop and (self.tid, self.index) == (self.stop.tid, 0):
+            return self.stop.frame
+        return self.stack.frames[self.index] if self.stack.frames else None
+
+    @property
+    def file(self) -> str | None:
+        """Of the selected frame; before the first line, the script."""
+        frame, script = self.frame, self.session.script
+        if frame is None:
+            return str(script.path) if script and script.path else None
+        return frame.file
+
+    def select(self, tid: int, index: int | None = None) -> None:
+        """With no index, the newest frame that has source."""
+        if index is None:
+            frames = enumerate(self.process.inspector.stack(tid).frames)
+            index = next((i for i, each in frames if each.line and not each.fold), 0)
+        self.tid, self.index, self.listing = tid, index, None
+
+    # Running.
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        """The script has the keyboard while it may run."""
+        with self.terminal.lent() if self.terminal else contextlib.nullcontext():
+            try:
+                yield
+            finally:
+                self._make_room()
+
+    def follow(self) -> None:
+        """Show the stop that the user has not seen, if there is one."""
+        stopped = self.session.stopped
+        if stopped and not any(each.stop is self.stop for each in stopped):
+            self.show_stop(stopped[0].stop)
+
+    def evaluate(self, expression: str) -> Result:
+        with self.running():
+            return self.process.inspector.evaluate(expression, self.tid, self.index)
+
+    # Showing.
+
+    def _make_room(self) -> None:
+        if self.terminal:
+            self.terminal.drain()
+            if not self.terminal.at_line_start:
+                self.terminal.at_line_start = True
+                say()
+
+    def _on_event(self, event: Event) -> None:
+        if self.held_events is not None:
+            if not isinstance(event, Ended) or event.pid == self.session.main.pid:
+                self.held_events.append(event)
+            return
+        match event:
+            case Note(text):
+                self._make_room()
+                say(text)
+            case Evaluated(value):
+                self._make_room()
+                self.show_value(value, "The expression gave: ")
+            case Ended(pid, status) if pid == self.session.main.pid:
+                self.exit_status, self.is_done = status, True
+            case Stopped():
+                self.stop = None if event is self.stop else self.stop
+
+    def release_events(self) -> None:
+        events, self.held_events = self.held_events or [], None
+        for event in events:
+            self._on_event(event)
+
+    def show_stop(self, stop: Stopped) -> None:
+        self._make_room()
+        self.stop = stop
+        self.select(stop.tid, 0)
+        frame = stop.frame
+        if frame is None:
+            return
+        if stop.reason is not Reason.STEP or frame.function != self._last_function or stop.returned:
+            say(self._headline(stop), style(frame.function, bold=True), _where(frame))
+        self._last_function = frame.function
+        if stop.reason is Reason.CALL and stop.detail:
+            say(stop.detail)
+        if frame.line is None and stop.reason in (Reason.ATTACH, Reason.INTERRUPT, Reason.SIGNAL):
+            self.select(stop.tid)
+        if self.index:
+            self.show_frame()
+        else:
+            self._show_line(frame)
+        if stop.returned:
+            self.show_value(stop.returned, "Returned: ")
+        self.show_displays()
+
+    def _headline(self, stop: Stopped) -> str:
+        whose = f"[pid {stop.pid}] " * (stop.pid != self.session.main.pid)
+        if stop.reason is Reason.BREAKPOINT:
+            numbers = " and ".join(map(str, stop.breakpoints)) or "set in gdb"
+            return f"{whose}Breakpoint {numbers}, "
+        if stop.reason is Reason.SIGNAL:
+            return f"{whose}Stopped by {stop.detail} in "
+        return whose + _HEADLINES.get(stop.reason, "")
+
+    def show_frame(self) -> None:
+        if not self.stack.frames:
+            raise TorchdbgError("there are no frames yet. `step` goes to the script's first line.")
+        frame = self.stack.frames[self.index]
+        say(*render_stack.frame_line(render_stack.labels(self.stack)[self.index], frame))
+        self._show_line(frame)
+
+    def _show_line(self, frame: Frame) -> None:
+        if frame.file and frame.line and not frame.file.startswith("<"):
+            try:
+                self.show_source(frame.file, frame.line, frame.line, marks=False)
+            except TorchdbgError as problem:
+                say(style(f"({problem})", dim=True))
+
+    def show_source(self, file: str, first: int, last: int, marks: bool = True) -> None:
+        frame, path = self.frame, Path(file).resolve()
+        here = frame.line if frame and frame.file and Path(frame.file).resolve() == path else None
+        targets = (each.target for each in self.session.breakpoints.enabled)
+        lines = [t.line for t in targets if not isinstance(t, NativeFunction) and t.file == path]
+        for line in source_lines(
+            file, first, last, here if marks else None, lines if marks else ()
+        ):
+            say(*line)
+
+    def show_value(self, value: Value, lead: str = "", flags: str = "") -> None:
+        renderer = ValueRenderer(self.process.read, details="v" in flags, all_values="a" in flags)
+        say(lead, "\n".join(renderer.lines(value)))
+
+    def show_result(self, result: Result, lead: str = "", flags: str = "") -> None:
+        self.show_value(result.value, lead, flags)
+        if home := result.found_in:
+            say(style(f"(from {home.function} at {render_stack.place(home)})", dim=True))
+
+    def show_displays(self, only: int | None = None) -> None:
+        for number, expression in self.displays.items():
+            if only in (None, number):
+                try:
+                    self.show_result(self.evaluate(expression), f"{number}: {expression} = ")
+                except TorchdbgError as problem:
+                    if only is not None:
+                        error(str(problem))
+
+
+def _where(frame: Frame) -> str:
+    return f" at {render_stack.place(frame)}" if frame.file else f" ({render_stack.place(frame)})"

@@ -1,0 +1,1 @@
+"""Runs in gdb's own Python, which has only the standard library."""

@@ -1,0 +1,150 @@
+"""Reading g++'s assembly: what a file defines, and what each definition refers to."""
+
+import codecs
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+_DEBUG_START = "\t.section\t.debug_info,"
+_AFTER_DEBUG = re.compile(r"^\t\.(hidden|weak|globl|ident|section\t(?!\.debug_))", re.MULTILINE)
+_NAME = re.compile(r"(?<![\w%@.])(?:\.LC\d+|\.LLSDAC?\d+|[A-Za-z_][\w.$]*)")
+_CONSTANT = re.compile(r"\tmov[lq]\t\$(\d+),")
+_DECLARATIONS = frozenset([".globl", ".weak", ".hidden", ".local", ".type", ".size", ".protected"])
+_DATA_WITH_NAMES = frozenset([".quad", ".long", ".cfi_lsda", ".cfi_personality"])
+_READ_ONLY = (".rodata", ".lrodata")
+
+
+@dataclass
+class Definition:
+    name: str
+    is_function: bool = False
+    section: str = ""
+    size: int = 0
+    refers_to: set[str] = field(default_factory=set)
+    # Lines of the file itself, not of its headers, that this function has code for.
+    lines: set[int] = field(default_factory=set)
+
+    @property
+    def is_variable(self) -> bool:
+        is_label = self.name.startswith((".L", "DW.ref."))
+        return not (self.is_function or is_label or self.section.startswith(_READ_ONLY))
+
+    @property
+    def is_thread_local(self) -> bool:
+        return self.section.startswith((".tbss", ".tdata"))
+
+
+class Assembly:
+    def __init__(self, text: str, source: str) -> None:
+        # Most of the text is debug info, which stands in one piece near the end.
+        start = text.index(_DEBUG_START)
+        after = _AFTER_DEBUG.search(text, text.rindex("\t.section\t.debug_"))
+        end = after.start() if after else len(text)
+        self.code = (text[:start] + text[end:]).split("\n")
+        self.debug = text[start:end]
+        self.definitions: dict[str, Definition] = {}
+        self.aliases: dict[str, str] = {}
+        self.strong: set[str] = set()
+        self.weak: set[str] = set()
+        self.hidden: set[str] = set()
+        # Indexes into `code` of the lines that use each name, and of those that declare it.
+        self.uses: dict[str, list[int]] = {}
+        self.declarations: dict[str, list[int]] = {}
+        self._source = source
+        self._source_numbers: set[str] = set()
+        self._path_labels: set[str] = set()
+        self._line_at: dict[int, int] = {}
+        self._read()
+
+    def is_local(self, name: str) -> bool:
+        return name not in self.strong and name not in self.weak
+
+    def reachable(self, roots: Iterable[str], boundary: Iterable[str] = ()) -> set[str]:
+        """Every name that these lead to, not following those in `boundary`."""
+        closed = set(boundary)
+        seen = set(roots)
+        waiting = list(seen)
+        while waiting:
+            name = waiting.pop()
+            if name in closed:
+                continue
+            if name in self.aliases:
+                further = {self.aliases[name]}
+            else:
+                further = self.definitions[name].refers_to if name in self.definitions else set()
+            waiting += further - seen
+            seen |= further
+        return seen
+
+    def line_constants(self) -> set[int]:
+        """The values of __LINE__ that the code passes along with __FILE__."""
+        found = set()
+        for label in self._path_labels:
+            for index in self.uses.get(label, []):
+                for nearby in self.code[max(index - 12, 0) : index + 12]:
+                    constant = _CONSTANT.match(nearby)
+                    if constant and abs(int(constant[1]) - self._line_at.get(index, 0)) <= 30:
+                        found.add(int(constant[1]))
+        return found
+
+    def _read(self) -> None:
+        current = Definition("")
+        function = current
+        section, section_index, line_number = "", 0, 0
+        functions: set[str] = set()
+        for index, line in enumerate(self.code):
+            if not line.startswith("\t"):
+                name = line.removesuffix(":")
+                if line.endswith(":") and _NAME.fullmatch(name):
+                    current = self.definitions[name] = Definition(name, name in functions, section)
+                    self.declarations.setdefault(name, []).extend((section_index, index))
+                    function = current if current.is_function else function
+                continue
+            word, operands = ([*line.split(None, 1), "", ""])[:2]
+            if word == ".loc":
+                number, line_text = operands.split(" ", 2)[:2]
+                if number in self._source_numbers:
+                    line_number = int(line_text)
+                    function.lines.add(line_number)
+            elif word[:1] != "." or word in _DATA_WITH_NAMES:
+                if "(%rip)" not in operands and "@" not in operands and "%" in operands:
+                    continue  # Most instructions name nothing.
+                # Exception and jump tables interrupt the function that they belong to.
+                owner = function if section.startswith(".text") else current
+                for name in _NAME.findall(operands.removeprefix("leaq").replace("$", " ", 1)):
+                    owner.refers_to.add(name)
+                    self.uses.setdefault(name, []).append(index)
+                    if name in self._path_labels:
+                        self._line_at[index] = line_number
+            elif word in (".section", ".text"):
+                section, section_index = operands.partition(",")[0] or word, index
+                current = Definition("")
+            elif word in _DECLARATIONS:
+                name, _, detail = operands.partition(", ")
+                self.declarations.setdefault(name, []).append(index)
+                if detail == "@function":
+                    functions.add(name)
+                elif word in (".globl", ".weak", ".hidden"):
+                    {".globl": self.strong, ".weak": self.weak}.get(word, self.hidden).add(name)
+            elif word == ".set":
+                alias, _, name = operands.partition(",")
+                self.aliases[alias] = name
+            elif word == ".file" and self._names_source(operands):
+                self._source_numbers.add(operands.partition(" ")[0])
+            elif word == ".string" and self._names_source(operands):
+                self._path_labels.add(current.name)
+        self._read_sizes()
+
+    def _read_sizes(self) -> None:
+        for definition in self.definitions.values():
+            for index in self.declarations[definition.name]:
+                size = self.code[index].rpartition(", ")[2]
+                if self.code[index].startswith("\t.size") and size.isdigit():
+                    definition.size = int(size)
+
+    def _names_source(self, operands: str) -> bool:
+        if not operands.endswith(self._source[-3:] + '"'):
+            return False
+        quoted = operands[operands.rfind(' "') + 2 :] if operands[0] != '"' else operands[1:]
+        raw = codecs.escape_decode(quoted[:-1].encode(errors="surrogateescape"))[0]
+        return raw == self._source.encode(errors="surrogateescape")

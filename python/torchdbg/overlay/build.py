@@ -1,0 +1,183 @@
+"""Building the overlay for one source file, or taking it from the cache."""
+
+import contextlib
+import hashlib
+import re
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from torchdbg import cache, machine
+from torchdbg._native import Symbol
+from torchdbg.errors import TorchdbgError
+from torchdbg.overlay import flags as wheel_flags
+from torchdbg.overlay.assembly import Assembly
+from torchdbg.overlay.binding import ROOTS_SYMBOL, Binder
+from torchdbg.overlay.compiler import CompileError, Compiler
+from torchdbg.overlay.matching import Matching
+from torchdbg.overlay.model import LIBRARY_NAME, Overlay, OverlayRefused, Redirect
+from torchdbg.overlay.provenance import line_evidence
+from torchdbg.process.torch_install import TorchInstall
+from torchdbg.source.tree import SourceMismatch, SourceTree
+from torchdbg.symbols.binary import Binary
+
+# These only ask what the CPU can do, and have kept their meaning across oneDNN's releases.
+_STABLE_ONEDNN = frozenset(["dnnl_get_effective_cpu_isa", "dnnl_get_cpu_isa_hints"])
+
+
+def is_in_wheel(torch: TorchInstall, source: Path) -> bool:
+    return bool(torch.main_library.index.units(source.name))
+
+
+def overlay_for(
+    torch: TorchInstall, tree: SourceTree, source: Path, report: Callable[[str], None]
+) -> Overlay:
+    """`report` is told when a compile starts and ends."""
+    try:
+        return _Build(torch, tree, source, report).result()
+    except CompileError as error:
+        raise OverlayRefused(source, f"it does not compile here: {error}") from error
+    except OSError as error:
+        raise TorchdbgError(f"cannot build the overlay for {source}: {error}") from error
+
+
+class _Build:
+    def __init__(
+        self, torch: TorchInstall, tree: SourceTree, source: Path, report: Callable[[str], None]
+    ) -> None:
+        self.torch, self.tree, self.source, self.report = torch, tree, source, report
+        self.relative = str(source.relative_to(tree.root))
+        self.host = torch.main_library
+        if not self.host.index.has_symtab:
+            raise OverlayRefused(source, f"{self.host.path} was stripped of its symbols")
+        if not is_in_wheel(torch, source):
+            raise OverlayRefused(source, self._why_absent())
+        self.compiler = Compiler.find()
+        self.flags = wheel_flags.compile_flags(torch, tree, self.host.path.name)
+        self.headers, self.missing = self.compiler.headers(self.flags, source)
+
+    def _why_absent(self) -> str:
+        if self.source.suffix == ".h":
+            return "it is a header, whose code is spread over the files that include it"
+        if self.source.parent.name == "cpu":
+            return "files that are compiled once for each kind of CPU are not supported"
+        return f"it is not one of the files compiled into {self.host.path.name}"
+
+    def result(self) -> Overlay:
+        # Our own code decides what the overlay holds, too.
+        inputs = [self.source, *sorted(Path(__file__).parent.glob("*.py"))]
+        inputs += [each for each in self.headers if each.is_relative_to(self.tree.root)]
+        digests = [hashlib.sha256(path.read_bytes()).digest() for path in inputs]
+        key = cache.key(self.source, self.host.identity, self.compiler, self.flags, digests)
+        name = f"{self.source.stem}-{key}"
+        folder = cache.entry("overlays", name, self._build)
+        try:
+            return self._load(folder)
+        except (OSError, ValueError, KeyError, TypeError, TorchdbgError):
+            cache.discard(folder)
+            return self._load(cache.entry("overlays", name, self._build))
+
+    @staticmethod
+    def _load(folder: Path) -> Overlay:
+        overlay = Overlay.load(folder)
+        Binary(overlay.library)  # Fails if it was cut short.
+        return overlay
+
+    def _build(self, draft: Path) -> None:
+        installed = [each for each in self.headers if each.is_relative_to(self.torch.include)]
+        self.tree.check_headers(self.torch, installed)
+        with self._progress():
+            scratch = draft / "scratch"
+            scratch.mkdir()
+            assembly = self._compile(scratch)
+            libraries = self.torch.core_libraries
+            matching = Matching(self.source, assembly, self.host, libraries)
+            self._check_provenance(matching)
+
+            same_names = wheel_flags.WheelBuild.of(self.torch).names_lambdas_like(self.compiler)
+            redirected = matching.redirects(same_names)
+            bound, reachable = matching.bindings(set(redirected))
+            self._check_onednn(reachable)
+            text = Binder(self.source, assembly, libraries).rewrite(bound, redirected)
+            library = self._link(text, scratch, draft / LIBRARY_NAME)
+            shutil.rmtree(scratch)
+
+            targets = {each.name: each.address for each in library.index.named(list(redirected))}
+            redirects = (self._redirect(each, targets[name]) for name, each in redirected.items())
+            live = (each for each in assembly.definitions.values() if each.name in reachable)
+            lines = sorted({line for definition in live for line in definition.lines})
+            path = draft / LIBRARY_NAME
+            Overlay(self.source, path, self.host.path, tuple(redirects), tuple(lines)).save()
+
+    @contextlib.contextmanager
+    def _progress(self) -> Iterator[None]:
+        started = time.monotonic()
+        self.report(f"compiling {self.relative} for stepping ...")
+        yield
+        self.report(f"compiled in {time.monotonic() - started:.0f} s (cached from now on)")
+
+    def _compile(self, scratch: Path) -> Assembly:
+        flags = self.flags
+        if self.missing:
+            flags = wheel_flags.without_missing_libraries(
+                self.compiler, flags, self.source, self.missing, scratch
+            )
+        self.compiler.run([*flags, "-S", self.source, "-o", scratch / "plain.s"], scratch)
+        text = (scratch / "plain.s").read_text(encoding="utf-8", errors="surrogateescape")
+        return Assembly(text, str(self.source))
+
+    def _check_provenance(self, matching: Matching) -> None:
+        if missing := matching.missing_exports():
+            evidence = f"{self.relative} defines {missing[0]}, and the wheel does not"
+            raise SourceMismatch(self.tree, self.torch, evidence)
+        functions = [*matching.unit, *matching.functions().values()]
+        lines = matching.assembly.line_constants()
+        agreeing, total = line_evidence(self.host, functions, self.relative, lines)
+        print("EVIDENCE", agreeing, total)
+        # The optimiser may set a line number far from the path that goes with it.
+        if agreeing < total * 0.9:
+            evidence = (
+                f"of {total} line numbers that the wheel has for {self.relative}, "
+                f"{total - agreeing} are not this file's"
+            )
+            raise SourceMismatch(self.tree, self.torch, evidence)
+
+    def _check_onednn(self, reachable: set[str]) -> None:
+        """oneDNN's C++ API lives in its headers. Another release's can crash mid-operator."""
+        if not any(name.startswith("dnnl_") for name in reachable - _STABLE_ONEDNN):
+            return
+        wanted = wheel_flags.WheelBuild.of(self.torch).find(r"MKL-DNN v(\d+\.\d+)")
+        for header in self.headers:
+            if header.parts[-2:] == ("dnnl", "dnnl_version.h"):
+                found = re.findall(r"define DNNL_VERSION_M(?:AJ|IN)OR (\d+)", header.read_text())
+                if ".".join(found) != wanted:
+                    raise OverlayRefused(
+                        self.source,
+                        f"it calls oneDNN, whose headers here are of {'.'.join(found)} "
+                        f"while the wheel has {wanted}",
+                    )
+
+    def _link(self, text: str, scratch: Path, output: Path) -> Binary:
+        (scratch / "bound.s").write_text(text, encoding="utf-8", errors="surrogateescape")
+        (scratch / "exports").write_text(f"{{ global: {ROOTS_SYMBOL}; local: *; }};")
+        # The wheel's own OpenMP, not the system's: two runtimes disagree about the thread number.
+        openmp = (
+            self.torch.library_path(name) for name in self.host.index.needed() if "omp" in name
+        )
+        libraries = [*(each.path for each in self.torch.core_libraries), *filter(None, openmp)]
+        options = "--gc-sections,--no-undefined,--as-needed,--build-id,-z,now"
+        self.compiler.run(
+            [
+                *("-shared", scratch / "bound.s", "-o", output, f"-Wl,{options}"),
+                *("-Xlinker", f"--version-script={scratch / 'exports'}", *libraries, "-pthread"),
+            ],
+            scratch,
+        )
+        return Binary(output)
+
+    def _redirect(self, function: Symbol, target: int) -> Redirect:
+        code = self.host.read(function.address, function.size)
+        inside = range(function.address + 1, function.address + machine.JUMP_SIZE)
+        loops = not machine.jump_targets(code, function.address).isdisjoint(inside)
+        return Redirect(function.address, function.size, target, loops)

@@ -1,0 +1,57 @@
+"""A built overlay, as the rest of the debugger sees it."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from torchdbg.errors import TorchdbgError
+
+LIBRARY_NAME = "overlay.so"
+_MANIFEST_NAME = "manifest.json"
+
+
+class OverlayRefused(TorchdbgError):
+    """The file cannot be stood in for without risking different behaviour."""
+
+    def __init__(self, source: Path, reason: str) -> None:
+        super().__init__(
+            f"cannot give source lines for {source}: {reason}. "
+            "Breakpoints on its functions still work: `break NAME`."
+        )
+
+
+@dataclass(frozen=True)
+class Redirect:
+    """One function of the wheel that jumps to the overlay's. Addresses are the files' own."""
+
+    entry: int
+    size: int
+    target: int
+    # Its own code jumps back into the bytes that we overwrite, so it must not be running then.
+    loops_at_entry: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Overlay:
+    source: Path
+    library: Path
+    # The wheel's library whose functions are redirected.
+    host: Path
+    redirects: tuple[Redirect, ...]
+    lines: tuple[int, ...]
+
+    def save(self) -> None:
+        fields = {"redirects": [asdict(each) for each in self.redirects], "lines": self.lines}
+        paths = {"source": str(self.source), "host": str(self.host)}
+        self.library.with_name(_MANIFEST_NAME).write_text(json.dumps(fields | paths))
+
+    @classmethod
+    def load(cls, folder: Path) -> "Overlay":
+        saved = json.loads((folder / _MANIFEST_NAME).read_text())
+        return cls(
+            source=Path(saved["source"]),
+            library=(folder / LIBRARY_NAME).resolve(strict=True),
+            host=Path(saved["host"]),
+            redirects=tuple(Redirect(**each) for each in saved["redirects"]),
+            lines=tuple(saved["lines"]),
+        )

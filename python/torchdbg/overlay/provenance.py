@@ -1,0 +1,35 @@
+"""Evidence, from the wheel's machine code, that a source file is the one it was built from."""
+
+import re
+from collections.abc import Iterable
+
+from torchdbg import machine
+from torchdbg._native import Symbol
+from torchdbg.symbols.binary import Binary
+
+# A call's arguments are set up within this many bytes of each other.
+_WINDOW = 64
+_LONGEST_PATH = 512
+
+
+def line_evidence(
+    host: Binary, functions: Iterable[Symbol], relative_path: str, lines: set[int]
+) -> tuple[int, int]:
+    """How many of the wheel's uses of the file's path lie beside one of `lines`, of how many.
+
+    Checks and warnings pass __FILE__ and __LINE__ together, so the same source gives the same
+    line numbers. An edit that moves no line cannot be seen this way.
+    """
+    path = re.compile(rb'[^\0"]*' + re.escape(relative_path.encode()) + rb"\0")
+    is_path: dict[int, bool] = {}
+    agreeing = total = 0
+    for address, size in {(each.address, each.size) for each in functions if each.is_function}:
+        code = host.read(address, size)
+        for offset, target in machine.address_loads(code, address):
+            if target not in is_path:
+                is_path[target] = bool(path.match(host.read(target, _LONGEST_PATH)))
+            if is_path[target]:
+                nearby = code[max(offset - _WINDOW, 0) : offset + _WINDOW]
+                total += 1
+                agreeing += not lines.isdisjoint(machine.small_constants(nearby))
+    return agreeing, total

@@ -1,0 +1,28 @@
+"""Values as the agent and gdb's scripts describe them."""
+
+from collections.abc import Callable
+from typing import Any
+
+from torchdbg.values.model import Items, Record, Text, Unavailable, Value
+
+
+def decode(
+    description: dict[str, Any], tensor: Callable[[int], Value], python: Callable[[int], Value]
+) -> Value:
+    """`tensor` reads a TensorImpl at an address, and `python` an object."""
+
+    def inner(each: dict[str, Any]) -> Value:
+        return decode(each, tensor, python)
+
+    match description:
+        case {"tensor": address}:
+            return tensor(address)
+        case {"object": address}:
+            return python(address)
+        case {"items": items, "total": total, "brackets": brackets}:
+            return Items(brackets, tuple(map(inner, items)), total)
+        case {"fields": fields, "total": total, "label": label}:
+            return Record(label, tuple((name, inner(each)) for name, each in fields), total)
+        case {"unavailable": reason}:
+            return Unavailable(reason)
+    return Text(description["text"])

@@ -1,0 +1,307 @@
+"""Looking into a stopped process: its threads, stacks and values."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import contextlib
+import re
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from torchdbg import cache
+from torchdbg.errors import Cancelled, TorchdbgError
+from torchdbg.gdb.debugger import NativeFrame, Thread
+from torchdbg.gdb.mi import GdbError
+from torchdbg.process.channel import Message
+from torchdbg.process.memory import Memory
+from torchdbg.session import descriptions
+from torchdbg.session.events import Evaluated, State
+from torchdbg.session.native_expressions import evaluate_native
+from torchdbg.stack.frames import Frame, Stack
+from torchdbg.stack.merge import merge, without_agent
+from torchdbg.values.cpython.frames import PyFrame
+from torchdbg.values.cpython.interpreter import Interpreter
+from torchdbg.values.cpython.layout import PythonLayout
+from torchdbg.values.model import Text, Unavailable, Value
+from torchdbg.values.tensors import TensorReader, TorchLayout
+
+if TYPE_CHECKING:
+    from torchdbg.session.process import Process
+
+_PLAIN_NAME = re.compile(r"(?<![\w.>$])(?<!::)[A-Za-z_]\w*")
+
+
+@dataclass(frozen=True)
+class Result:
+    value: Value
+    # Set if the names were found in a caller, not in the frame that was asked.
+    found_in: Frame | None = None
+
+
+class Inspector:
+    """A frame is given by its thread and its index in that thread's stack."""
+
+    def __init__(self, process: Process) -> None:
+        self._process = process
+        self._memory: Memory | None = None
+        self._tensors: TensorReader | None = None
+        self._python_facts: tuple[PythonLayout, int] | None = None
+        self._gdb_is_prepared = False
+        self._python: Interpreter | None = None
+        self._stacks: dict[int, Stack] = {}
+
+    def forget(self) -> None:
+        """The process has run."""
+        self._python = None
+        self._stacks = {}
+
+    def close(self) -> None:
+        if self._memory:
+            self._memory.close()
+        self._memory = None
+
+    def read(self, address: int, size: int) -> bytes:
+        self._memory = self._memory or Memory(self._process.pid)
+        return self._memory.read(address, size)
+
+    # Threads and stacks.
+
+    def threads(self) -> list[Thread]:
+        agent = self._process.agent
+        with self._process.native.held():
+            threads = self._process.native.debugger.threads()
+        return [each for each in threads if not agent or each.tid != agent.listener_tid]
+
+    def thread(self, tid: int) -> Thread:
+        for thread in self.threads():
+            if thread.tid == tid:
+                return thread
+        raise TorchdbgError(f"thread {tid} has ended")
+
+    def stack(self, tid: int) -> Stack:
+        if tid not in self._stacks:
+            process = self._process
+            with process.native.held():
+                self._python = None
+                stack = self.whole_stack(self.thread(tid))
+            last = process.parked[-1] if process.parked else None
+            is_parked = last is not None and last.stop.tid == tid and not last.is_working
+            stack = without_agent(stack) if is_parked else stack
+            # Letting go after the hold counts as running, and has emptied the cache.
+            self._stacks[tid] = stack
+        return self._stacks[tid]
+
+    def whole_stack(self, thread: Thread) -> Stack:
+        """Needs the process held."""
+        unwinder = self._process.native.unwinder
+        natives, problems = unwinder.walk(thread)
+        pythons: list[PyFrame] = []
+        try:
+            pythons = self._interpreter().frames(thread.ident)
+        except Cancelled:
+            raise
+        except TorchdbgError as error:
+            problems.append(f"there are no Python frames: {error}")
+        return merge([unwinder.describe(each) for each in natives], pythons, problems)
+
+    # Readers.
+
+    def _interpreter(self) -> Interpreter:
+        if self._python_facts is None:
+            with self._process.native.held():
+                unwinder = self._process.native.unwinder
+                if unwinder.interpreter is None:
+                    raise TorchdbgError(f"pid {self._process.pid} is not a Python that we can read")
+                runtime = unwinder.address_of(unwinder.interpreter, "_PyRuntime")
+            subject = cache.file_identity(unwinder.interpreter.path)
+            answer = self._process.context.interpreter.remembered_probe("python", subject)
+            self._python_facts = PythonLayout.from_json(answer), runtime
+        if self._python is None:
+            self._python = Interpreter(self.read, *self._python_facts, self._tensor_reader)
+        return self._python
+
+    def _tensor_reader(self) -> TensorReader:
+        if self._tensors is None:
+            layout = TorchLayout.from_json(self._process.context.torch().probe("torch"))
+            self._tensors = TensorReader(self.read, layout)
+        return self._tensors
+
+    def prepare_gdb(self) -> None:
+        """Teach gdb to answer tensor methods from memory."""
+        if not self._gdb_is_prepared:
+            layout = self._process.context.torch().probe("torch")
+            self._process.native.debugger.request("set_layout", layout=layout)
+            self._gdb_is_prepared = True
+
+    def decode(self, description: dict[str, Any]) -> Value:
+        def python(address: int) -> Value:
+            self._python = None  # The agent may have just made it.
+            return self._interpreter().describe(address)
+
+        try:
+            return descriptions.decode(
+                description, lambda a: self._tensor_reader().tensor(a), python
+            )
+        except TorchdbgError as error:
+            return Unavailable(str(error))
+
+    # Values.
+
+    def _frames_from(self, tid: int, index: int) -> tuple[Frame, ...]:
+        """The chosen frame and its callers. A Python stop's own frame needs no stack."""
+        process = self._process
+        if process.state is State.PYTHON_STOP and (tid, index) == (process.stop.tid, 0):
+            return (process.stop.frame,) if process.stop.frame else ()
+        return self.stack(tid).frames[index:]
+
+    def _ask(self, kind: str, tid: int, frames: tuple[Frame, ...], **fields: Any) -> Any:
+        process = self._process
+        here = tid == process.stop.tid
+        thread = process.parked[-1].thread if here else self.thread(tid).ident
+        depth = next((each.depth for each in frames if each.is_python), 0)
+
+        def late(reply: Message) -> None:
+            value = reply.get("value")
+            if value or "error" in reply:
+                shown = self.decode(value) if value else Unavailable(reply["error"])
+                process.context.emit(Evaluated(shown))
+
+        return process.ask_agent(kind, late, thread=thread, depth=depth, **fields)
+
+    def _in_gdb(self, request: str, tid: int, frame: NativeFrame | None, **fields: Any) -> Any:
+        native = self._process.native
+        with native.held():
+            self.prepare_gdb()
+            where = {"thread": self.thread(tid).number, "level": frame.level if frame else 0}
+            return native.debugger.request(request, interruptible=True, **where, **fields)
+
+    def _native_names(self, tid: int, frames: tuple[Frame, ...]) -> list[str]:
+        if not frames or frames[0].is_python or frames[0].line is None:
+            return []
+        names: list[str] = self._in_gdb("names", tid, frames[0].native)
+        return names
+
+    def _is_about_natives(self, expression: str, tid: int, frames: tuple[Frame, ...]) -> bool:
+        return not set(_PLAIN_NAME.findall(expression)).isdisjoint(self._native_names(tid, frames))
+
+    def _python_home(self, expression: str, frames: tuple[Frame, ...]) -> Frame | None:
+        """The newest Python frame that knows all the expression's names."""
+        try:
+            nodes = ast.walk(ast.parse(expression.strip(), mode="eval"))
+        except (SyntaxError, ValueError):
+            return None
+        names = {node.id for node in nodes if isinstance(node, ast.Name)}
+        # Plumbing has a `self`, an `args` and an `input` that nobody means.
+        callers = [each for each in frames if each is frames[0] or not each.fold]
+        # Builtins are a last resort, since a script may well call its tensor `input`.
+        for wanted in (names, names - vars(builtins).keys()):
+            for frame in callers if wanted else ():
+                python = frame.python
+                if python and all(self._interpreter().defines(python, each) for each in wanted):
+                    return frame
+        return None
+
+    def _evaluate_natively(self, expression: str, tid: int, frames: tuple[Frame, ...]) -> Value:
+        def in_gdb(text: str) -> Value:
+            frame = frames[0].native if frames else None
+            try:
+                return self.decode(self._in_gdb("evaluate", tid, frame, expression=text))
+            except GdbError as error:
+                raise TorchdbgError(_explain(str(error), expression, frames)) from error
+
+        return evaluate_native(expression, in_gdb, self.read)
+
+    def evaluate(self, expression: str, tid: int, index: int) -> Result:
+        frames = self._frames_from(tid, index)
+        if not self._is_about_natives(expression, tid, frames):
+            if self._process.state is State.PYTHON_STOP:
+                return Result(self.decode(self._ask("evaluate", tid, frames, text=expression)))
+            if (home := self._python_home(expression, frames)) and home.python:
+                value = self._interpreter().evaluate(home.python, expression.strip())
+                return Result(value, None if home is frames[0] else home)
+        return Result(self._evaluate_natively(expression, tid, frames))
+
+    def test(self, condition: str, tid: int) -> bool:
+        """A native breakpoint's condition, which may be about C++ or about the Python callers."""
+        frames = self.stack(tid).frames
+        if not self._is_about_natives(condition, tid, frames):
+            home = self._python_home(condition, frames)
+            if home and home.python:
+                return self._interpreter().test(home.python, condition)
+        value = self._evaluate_natively(f"({condition}) ? 1 : 0", tid, frames)
+        if isinstance(value, Unavailable):
+            raise TorchdbgError(value.reason)
+        return value != Text("0")
+
+    def execute(self, statement: str, tid: int, index: int) -> None:
+        if self._process.state is not State.PYTHON_STOP:
+            raise TorchdbgError("statements run only in a Python stop. `finish` leads to one.")
+        self._ask("execute", tid, self._frames_from(tid, index), text=statement)
+
+    def history_value(self, name: str, thread: Thread) -> Value:
+        try:
+            return self.decode(self._in_gdb("evaluate", thread.tid, None, expression=name))
+        except TorchdbgError as error:
+            return Unavailable(str(error))
+
+    def variables(self, tid: int, index: int, arguments: bool) -> list[tuple[str, Value]]:
+        """A C++ frame's arguments or locals. For a Python frame, both are its locals."""
+        frames = self._frames_from(tid, index)
+        if frames and not frames[0].is_python:
+            if frames[0].line is None:
+                raise TorchdbgError(f"{frames[0].function} has no debug info. {_HOW_TO_GET_LINES}")
+            found = self._in_gdb("variables", tid, frames[0].native, arguments=arguments)
+        elif self._process.state is State.PYTHON_STOP:
+            found = self._ask("locals", tid, frames)
+        else:
+            return (
+                self._interpreter().locals(frames[0].python) if frames and frames[0].python else []
+            )
+        return [(name, self.decode(description)) for name, description in found]
+
+    def completions(self, tid: int, index: int, path: list[str]) -> list[str]:
+        """What can follow a dotted path, or start an expression."""
+        with contextlib.suppress(TorchdbgError):
+            frames = self._frames_from(tid, index)
+            names = [] if path else self._native_names(tid, frames)
+            if self._process.state is State.PYTHON_STOP:
+                return [*names, *self._ask("complete", tid, frames, path=path)]
+            for frame in () if path else frames:
+                if frame.python and not frame.fold:
+                    names += self._interpreter().names(frame.python)
+            return names
+        return []
+
+    def gdb_output(self, command: str, tid: int, index: int) -> str:
+        native = self._process.native
+        frames = self.stack(tid).frames[index:]
+        level = frames[0].native.level if frames and frames[0].native else 0
+        with native.held():
+            if re.match(r"sha|nosha|symbol-file|file\b", command):
+                native.unwinder.make_way_for_symbols()
+            try:
+                return native.debugger.user_command(command, self.thread(tid), level)
+            finally:
+                self.forget()
+                native.unwinder.notice_symbols()
+
+
+_HOW_TO_GET_LINES = "A breakpoint on a line of its file (`break FILE.cpp:LINE`) adds it."
+
+
+def _explain(problem: str, expression: str, frames: tuple[Frame, ...]) -> str:
+    unknown = re.match(r'No symbol "(.*)" in current context|No symbol table', problem)
+    if unknown:
+        name = unknown[1] or expression.strip()
+        text = f"there is no variable {name} in this frame or in the Python frames that called it."
+        lacks_lines = frames and not frames[0].is_python and frames[0].line is None
+        return (
+            f"{text} This function has no debug info. {_HOW_TO_GET_LINES}" if lacks_lines else text
+        )
+    if re.search("may-call-functions|may be inlined|find method|find function", problem):
+        return (
+            "that would call a function in the stopped process, which can deadlock it. "
+            "`help print` lists what is read from memory."
+        )
+    return problem

@@ -1,0 +1,146 @@
+"""Putting overlays into a running process."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from torchdbg import machine
+from torchdbg.errors import TorchdbgError
+from torchdbg.gdb.debugger import Halt
+from torchdbg.overlay.model import Overlay, Redirect
+from torchdbg.session import calls
+from torchdbg.values.memory import Memory
+
+if TYPE_CHECKING:
+    from torchdbg.session.process import Process
+
+
+class Overlays:
+    """Loading needs a safe point: a Python stop, or else the entry of one of the file's functions.
+
+    The second can never come too late, since none of the file's code can start before it.
+    """
+
+    def __init__(self, process: Process, on_change: Callable[[], None]) -> None:
+        self._process = process
+        self._on_change = on_change
+        self.installed: list[Overlay] = []
+        self.failed: dict[Overlay, str] = {}
+        self._entry_traps: dict[Overlay, list[int]] = {}
+        # Functions that could not be patched because a thread was inside their first bytes.
+        self._unpatched: dict[Overlay, list[Redirect]] = {}
+
+    @property
+    def is_waiting(self) -> bool:
+        return bool(self._entry_traps or self._unpatched)
+
+    def load_through_agent(self, wanted: list[Overlay]) -> None:
+        """Call while the agent is parked, and before `install`."""
+        for overlay in wanted:
+            if overlay not in self.installed and overlay not in self.failed:
+                try:
+                    self._process.ask_agent("load", path=str(overlay.library))
+                except TorchdbgError as error:
+                    self._fail(overlay, str(error))
+
+    def install(self, wanted: list[Overlay]) -> None:
+        """Patch those that are loaded, and lie in wait for the rest. Needs the process held."""
+        native = self._process.native
+        modules = native.unwinder.modules
+        for overlay in [each for each in self._entry_traps if each not in wanted]:
+            native.remove_traps(self._entry_traps.pop(overlay))
+        for overlay in list(self._unpatched):
+            self._patch(overlay, self._unpatched.pop(overlay))
+        for overlay in wanted:
+            host = modules.of(overlay.host)
+            if host is None or overlay in self.failed or overlay in self.installed:
+                continue
+            if overlay in self._entry_traps:
+                continue
+            if modules.of(overlay.library):
+                self._finish(overlay)
+            else:
+                entries = [host.bias + each.entry for each in overlay.redirects]
+                trap = self._loader(overlay)
+                self._entry_traps[overlay] = native.add_traps(entries, trap)
+
+    def _loader(self, overlay: Overlay) -> Callable[[Halt], bool]:
+        native = self._process.native
+
+        def on_return(handle: int, error_text: int) -> None:
+            if overlay not in self._entry_traps:
+                return  # Another thread was quicker.
+            native.remove_traps(self._entry_traps.pop(overlay))
+            if handle:
+                self._finish(overlay)
+            else:
+                self._fail(overlay, Memory(self._process.read).c_string(error_text))
+            self._on_change()
+
+        def load(halt: Halt) -> bool:
+            unwinder = native.unwinder
+            loader = unwinder.modules.named("ld-")
+            # The wheel's own initialisers are running, and the file's variables are not set yet.
+            if any(
+                unwinder.modules.at(each.pc) in loader for each in unwinder.walk(halt.thread)[0]
+            ):
+                return False
+            # Before glibc 2.34 these were in libdl.
+            owners = unwinder.modules.named("libc.so", "libc-", "libdl")
+            owner = next((each for each in owners if each.binary.address_of("dlopen")), None)
+            dlopen, dlerror = (unwinder.address_of(owner, name) for name in ("dlopen", "dlerror"))
+            calls.divert(
+                native, halt, dlopen, on_return, str(overlay.library), os.RTLD_NOW, dlerror
+            )
+            return True
+
+        return load
+
+    def _finish(self, overlay: Overlay) -> None:
+        unwinder = self._process.native.unwinder
+        module = unwinder.modules.of(overlay.library)
+        if module is None:
+            self._fail(overlay, "it is not where it was loaded from")
+            return
+        unwinder.prepare(module)
+        self._patch(overlay, list(overlay.redirects))
+        self.installed.append(overlay)
+
+    def _fail(self, overlay: Overlay, reason: str) -> None:
+        self.failed[overlay] = reason
+        self._process.note(
+            f"breakpoints in {overlay.source.name} will not be hit: "
+            f"its overlay could not be loaded ({reason})"
+        )
+
+    def _patch(self, overlay: Overlay, redirects: list[Redirect]) -> None:
+        native = self._process.native
+        modules = native.unwinder.modules
+        host, library = modules.of(overlay.host), modules.of(overlay.library)
+        assert host and library
+        threads = native.debugger.threads()
+        frames = [frame for thread in threads for frame in native.unwinder.walk(thread)[0]]
+        live = {frame.pc - host.bias for frame in frames if host.start <= frame.pc < host.end}
+
+        def in_the_way(redirect: Redirect) -> bool:
+            size = redirect.size if redirect.loops_at_entry else machine.JUMP_SIZE
+            return any(redirect.entry < pc < redirect.entry + size for pc in live)
+
+        host_bias, bias = host.bias, library.bias
+        native.debugger.write(
+            (host_bias + each.entry, machine.jump(bias + each.target))
+            for each in redirects
+            if not in_the_way(each)
+        )
+        if left := [each for each in redirects if in_the_way(each)]:
+            self._unpatched[overlay] = left
+        running = [
+            each for each in redirects if any(0 < pc - each.entry < each.size for pc in live)
+        ]
+        if running and overlay not in self.installed:
+            self._process.note(
+                f"calls in {overlay.source.name} that have already begun stay optimised, "
+                "so their lines are hit only from the next call on"
+            )

@@ -1,0 +1,116 @@
+"""Stepping in C++, built on gdb's own steps.
+
+gdb gives a step up when anything else stops the process, our own hidden stops included, and
+walks into code that nobody wants to see. So a plan keeps its goal, and looks where it is after
+every halt.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from typing import TYPE_CHECKING
+
+from torchdbg.gdb.debugger import Halt, NativeFrame, Thread
+from torchdbg.session.events import Reason
+from torchdbg.session.native import Plan
+from torchdbg.stack.folding import is_support_code
+from torchdbg.values.model import Value
+
+if TYPE_CHECKING:
+    from torchdbg.session.process import Process
+
+_COMMANDS = {"over": "-exec-next", "into": "-exec-step", "until": "-exec-until"}
+_STEP_ENDED = ("end-stepping-range", "location-reached")
+
+
+class Stepper:
+    """One command, given in the frame at `level` of a thread."""
+
+    def __init__(self, process: Process, thread: Thread, level: int) -> None:
+        self._process = process
+        self._thread = thread
+        self._unwinder = process.native.unwinder
+        frames = self._unwinder.walk(thread, level + 2)[0]
+        self._start = frames[level]
+        self._base = _base(frames, level)
+        self._returned: Value | None = None
+
+    def step(self, mode: str) -> Plan:
+        on_its_way = self._start.level == 0 and self._start.line is not None
+        while True:
+            if on_its_way:
+                halt = yield f"{_COMMANDS[mode]} --thread {self._thread.number} --frame 0"
+                if self._is_ours(halt, _STEP_ENDED) and self._is_worth_seeing(halt.top):
+                    self._stop(halt.top)
+                    return
+            frame = yield from self._come_back(self._base)
+            if frame is None:
+                return
+            if (frame.file, frame.line) != (self._start.file, self._start.line):
+                self._stop(frame)
+                return
+            on_its_way = True
+
+    def finish(self) -> Plan:
+        frame = yield from self._come_back(self._base + 1, python_mode="back")
+        if frame is not None:
+            self._stop(frame)
+
+    def _come_back(
+        self, base: int, python_mode: str = "over"
+    ) -> Generator[str, Halt, NativeFrame | None]:
+        """Run until a frame worth seeing is the newest, no deeper than `base`.
+
+        If Python comes first, hand the step over to the agent and give None.
+        """
+        while True:
+            frames = self._unwinder.walk(self._thread)[0]
+            outer = [each for each in frames if _base(frames, each.level) >= base]
+            goal = next((each for each in outer if self._is_goal(each)), None)
+            leaving = next(
+                (each for each in frames if _base(frames, each.level) == self._base), None
+            )
+            # Only the frame that returns can tell us its result.
+            wants_result = python_mode == "back" and leaving and leaving.line is not None
+            if leaving and wants_result and leaving.level + 1 < len(frames):
+                level = leaving.level
+            elif goal is not None and goal.line is not None and not self._is_interpreter(goal):
+                if goal.level == 0:
+                    return goal
+                level = goal.level - 1
+            elif self._process.agent is None and outer and outer[0].level > 0:
+                level = outer[0].level - 1  # With no agent, a native caller is all we can offer.
+            elif self._process.agent is None and outer and base > self._base:
+                return outer[0]
+            else:
+                self._process.step_back_to_python(self._thread, base, python_mode, self._returned)
+                return None
+            halt = yield f"-exec-finish --thread {self._thread.number} --frame {level}"
+            if wants_result and self._is_ours(halt, ("function-finished",)):
+                if halt.result:
+                    self._returned = self._process.inspector.history_value(halt.result, halt.thread)
+                self._base = -1
+
+    def _is_ours(self, halt: Halt, reasons: tuple[str, ...]) -> bool:
+        return halt.thread.number == self._thread.number and halt.reason in reasons
+
+    def _is_goal(self, frame: NativeFrame) -> bool:
+        return self._is_worth_seeing(frame) or self._is_interpreter(frame)
+
+    def _is_interpreter(self, frame: NativeFrame) -> bool:
+        interpreter = self._unwinder.interpreter
+        return interpreter is not None and interpreter.start <= frame.pc < interpreter.end
+
+    def _is_worth_seeing(self, frame: NativeFrame) -> bool:
+        if frame.file is None:
+            return False
+        return frame.file == self._start.file or not is_support_code(frame.file)
+
+    def _stop(self, frame: NativeFrame) -> None:
+        self._process.stop_natively(Reason.STEP, self._thread, frame, returned=self._returned)
+
+
+def _base(frames: list[NativeFrame], level: int) -> int:
+    """What identifies a call while it lasts: its caller's stack pointer. Older is greater."""
+    callers = (each.sp for each in frames[level + 1 :] if each.sp != frames[level].sp)
+    return next(callers, frames[level].sp + 1)

@@ -1,0 +1,92 @@
+"""A PyTorch source tree, and whether it is the one that a wheel was built from."""
+
+import functools
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from torchdbg import cache
+from torchdbg.errors import TorchdbgError
+from torchdbg.process.torch_install import TorchInstall
+
+# Where a fetched tree keeps the headers that stand in for its submodules.
+FETCHED_HEADERS = "third_party/torchdbg-headers"
+_CODE_FOLDERS = ("aten/src", "c10", "torch/csrc", "caffe2")
+_HEADER_ROOTS = ("aten/src", ".")
+_INSTALL_GUARD = re.compile(
+    rb"\A#if !defined\(TORCH_STABLE_ONLY\)[^\n]*\n(.*)#else\n#error [^\n]*\n#endif[^\n]*\n?\Z",
+    re.DOTALL,
+)
+
+
+class SourceMismatch(TorchdbgError):
+    def __init__(self, tree: "SourceTree", torch: TorchInstall, evidence: str) -> None:
+        super().__init__(
+            f"the source in {tree.root} does not match torch {torch.version}: {evidence}. "
+            f"Check out v{torch.release} there, or run `torchdbg source fetch` and drop --source."
+        )
+
+
+@dataclass(frozen=True)
+class SourceTree:
+    root: Path
+
+    @classmethod
+    def open(cls, folder: Path) -> "SourceTree":
+        if not (folder / "aten/src/ATen").is_dir() or not (folder / "version.txt").is_file():
+            raise TorchdbgError(
+                f"{folder} is not a PyTorch source tree: it needs aten/ and version.txt. "
+                "`torchdbg source fetch` downloads one."
+            )
+        return cls(folder.resolve())
+
+    @classmethod
+    def fetched(cls, torch: TorchInstall) -> "SourceTree | None":
+        folder = cache.root() / "source" / torch.release
+        return cls.open(folder) if folder.is_dir() else None
+
+    def files_ending(self, suffix: str) -> list[Path]:
+        """The files whose path ends with this one, the shortest path first."""
+        parts = Path(suffix).parts
+        same_name = self._by_name.get(parts[-1], [])
+        found = [path for path in same_name if path.parts[-len(parts) :] == parts]
+        return sorted(found, key=lambda path: (len(path.parts), path))
+
+    @property
+    def file_names(self) -> Iterable[str]:
+        return self._by_name.keys()
+
+    @functools.cached_property
+    def _by_name(self) -> dict[str, list[Path]]:
+        found: dict[str, list[Path]] = {}
+        for top in _CODE_FOLDERS:
+            for folder, _, names in os.walk(self.root / top):
+                for name in names:
+                    if name.endswith((".cpp", ".cc", ".h", ".cu")):
+                        found.setdefault(name, []).append(Path(folder, name))
+        return found
+
+    def check(self, torch: TorchInstall) -> None:
+        """A quick test of the whole tree. Each file is tested further when it is compiled."""
+        version = (self.root / "version.txt").read_text(errors="replace").strip()
+        # Between releases, version.txt does not follow the patch number.
+        if version.split(".")[:2] != torch.release.split(".")[:2]:
+            raise SourceMismatch(self, torch, f"it is version {version}")
+        self.check_headers(torch, (torch.include / "c10/core").glob("*.h"))
+
+    def check_headers(self, torch: TorchInstall, headers: Iterable[Path]) -> None:
+        """Each of these installed headers must equal the tree's, where the tree has one."""
+        for installed in headers:
+            relative = installed.relative_to(torch.include)
+            for ours in (self.root / top / relative for top in _HEADER_ROOTS):
+                if ours.is_file() and _header_text(ours) != _header_text(installed):
+                    raise SourceMismatch(self, torch, f"{relative} differs from the wheel's")
+
+
+def _header_text(path: Path) -> bytes:
+    text = path.read_bytes().replace(b"\r\n", b"\n")
+    # Newer wheels wrap each header as they install it.
+    wrapped = _INSTALL_GUARD.match(text)
+    return (wrapped[1] if wrapped else text).strip()

@@ -1,0 +1,36 @@
+"""Native frames that only pass a call along."""
+
+import re
+
+INTERPRETER = "interpreter"
+DISPATCHER = "dispatcher"
+
+_DISPATCHER = re.compile(
+    r"""c10::(impl::|Dispatcher::|KernelFunction::|BoxedKernel::|TypedOperatorHandle::|callUnboxed)
+      | at::(_ops|redispatch|autocast|native::DispatchStub)::
+      | at::(\w+::)?wrapper_
+      | torch::(ADInplaceOrView|autograd::VariableType)::
+      | torch::autograd::(THPVariable_|dispatch_|TypeError_to_NotImplemented_|basicAutogradNotImpl)
+      | torch::jit::(invokeOperatorFromPython|_get_operation_for_overload_or_packet)
+      | pybind11::
+    """,
+    re.VERBOSE,
+)
+_CALL_WRAPPER = re.compile(
+    r"std::(_Function_handler::|function::|__invoke|invoke$|thread::_)|c10::function_ref::"
+)
+# at::linear(x, w) and x.add_(y) are inline functions that enter the dispatcher.
+_OPERATOR_HEADER = re.compile(r"/include/ATen/(ops/\w+|core/TensorBody|TensorOperators)\.h$")
+
+
+def native_fold(function: str, file: str | None) -> str | None:
+    if _DISPATCHER.match(function) or _OPERATOR_HEADER.search(file or ""):
+        return DISPATCHER
+    return "call wrappers" if _CALL_WRAPPER.match(function) else None
+
+
+def is_support_code(file: str) -> bool:
+    """Headers of torch and the system, whose small inline functions `step` passes over."""
+    return file.startswith(("/usr/include/", "/usr/lib/gcc/")) or bool(
+        re.search(r"/torch/include/|/include/c\+\+/|/third_party/|/c10/(util|core)/.*\.h$", file)
+    )

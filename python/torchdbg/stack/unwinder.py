@@ -1,0 +1,146 @@
+"""Native frames from gdb, which is given each library only when a stack reaches it."""
+
+import contextlib
+import functools
+from pathlib import Path
+
+from torchdbg.errors import Cancelled, TorchdbgError
+from torchdbg.gdb.debugger import Debugger, NativeFrame, Thread
+from torchdbg.gdb.mi import GdbError
+from torchdbg.process.memory import Module, Modules
+from torchdbg.stack.folding import INTERPRETER, native_fold
+from torchdbg.stack.frames import Frame
+from torchdbg.symbols.names import short_name, shorten
+from torchdbg.symbols.unwind import unwind_copy
+
+MOST_FRAMES = 100_000
+
+
+class Unwinder:
+    """Use it only while gdb holds the process."""
+
+    def __init__(self, debugger: Debugger, pid: int) -> None:
+        self._debugger = debugger
+        self._pid = pid
+        self._modules: Modules | None = None
+        self._known: set[Module] = set()
+        self._stand_ins: set[Module] = set()
+
+    def process_ran(self) -> None:
+        self._modules = None
+
+    @property
+    def modules(self) -> Modules:
+        if self._modules is None:
+            self._modules = Modules(self._pid)
+            self._drop_stand_ins(self._stand_ins.difference(self._modules.all))
+        return self._modules
+
+    @functools.cached_property
+    def _program(self) -> Module | None:
+        return self.modules.of(Path(f"/proc/{self._pid}/exe"))
+
+    @functools.cached_property
+    def interpreter(self) -> Module | None:
+        """libpython, or the executable if Python is linked into it."""
+        for module in (*self.modules.named("libpython"), self._program):
+            with contextlib.suppress(TorchdbgError):
+                if module and module.binary.address_of("_PyRuntime") is not None:
+                    return module
+        return None
+
+    def address_of(self, module: Module | None, name: str) -> int:
+        address = module.binary.address_of(name) if module else None
+        if module is None or address is None:
+            raise TorchdbgError(f"pid {self._pid} has no symbol {name}")
+        return module.bias + address
+
+    def prepare(self, module: Module) -> None:
+        """Give gdb the module: all of it if it has lines worth having, else its unwind tables."""
+        if module not in self._known:
+            self.notice_symbols()  # gdb reads libc and the loader unasked.
+        if module in self._known:
+            return
+        if module.path.is_absolute():  # gdb reads the kernel's vDSO by itself.
+            if module.binary.has_debug_info and not self._is_pythons(module):
+                self._debugger.request("load_library", address=module.start)
+            else:
+                copy = unwind_copy(module.binary)
+                self._debugger.request("add_symbols", path=str(copy), bias=module.bias)
+                self._stand_ins.add(module)
+        self._known.add(module)
+
+    def make_way_for_symbols(self) -> None:
+        """Before the user loads real symbols, which our stand-ins would overlap."""
+        self._drop_stand_ins(set(self._stand_ins))
+
+    def notice_symbols(self) -> None:
+        loaded = {Path(name).resolve() for name in self._debugger.request("symbol_files") if name}
+        self._known.update(each for each in self.modules.all if each.path in loaded)
+
+    def _drop_stand_ins(self, modules: set[Module]) -> None:
+        for module in modules:
+            with contextlib.suppress(GdbError):
+                self._debugger.request("remove_symbols", address=(module.start + module.end) // 2)
+        self._stand_ins -= modules
+        self._known -= modules
+
+    def _is_pythons(self, module: Module) -> bool:
+        is_core = module in (self.interpreter, self._program)
+        return is_core or module.path.parent.name == "lib-dynload"
+
+    def walk(self, thread: Thread, limit: int = MOST_FRAMES) -> tuple[list[NativeFrame], list[str]]:
+        """The frames, and why they stop short if they do."""
+        while True:
+            ranges = [(module.start, module.end) for module in self._known]
+            frames, problem = self._debugger.frames(thread, ranges, limit)
+            last = frames[-1].pc if frames else 0
+            if problem or any(start <= last < end for start, end in ranges):
+                break
+            module = self.modules.at(last)
+            if module is None:
+                problem = f"the code at {last:#x} belongs to no library"
+                break
+            try:
+                self.prepare(module)
+            except Cancelled:
+                raise
+            except TorchdbgError as error:
+                problem = str(error)
+                break
+        if len(frames) == MOST_FRAMES:
+            problem = f"it has more than {MOST_FRAMES} frames"
+        return frames, [f"the native stack is cut short: {problem}"] if problem else []
+
+    def describe(self, native: NativeFrame) -> Frame:
+        if native.is_signal_handler:
+            return Frame("<signal handler called>", is_python=False, native=native)
+        # A caller's pc is just past its call, which may be the last thing in the function.
+        address = native.pc - (native.level > 0)
+        module = self.modules.at(address)
+        function = shorten(native.function) if native.function else None
+        if module and (function is None or "::" not in function):
+            # gdb leaves the scope off a lambda's name.
+            function = self._name_at(module, address, function)
+        function = function or f"{native.pc:#x}"
+        is_interpreter = module is not None and module in (self.interpreter, self._program)
+        return Frame(
+            function,
+            is_python=False,
+            file=native.file,
+            line=native.line,
+            library=module.path if module else None,
+            fold=INTERPRETER if is_interpreter else native_fold(function, native.file),
+            native=native,
+        )
+
+    @staticmethod
+    def _name_at(module: Module, address: int, partial: str | None) -> str | None:
+        try:
+            offset = address - module.bias
+            symbol = module.binary.index.at(offset)
+        except TorchdbgError:
+            return partial
+        name = short_name(symbol.name) if symbol else f"{module.path.name}+{offset:#x}"
+        # An inlined function has no symbol of its own.
+        return name if partial is None or name.endswith(partial) else partial
