@@ -23,7 +23,7 @@ _RELATIVE_CALL = re.compile(rb"(?=\xe8(....))", re.DOTALL)
 _NEAR_JUMP = re.compile(rb"(?=(?:\xe9|\x0f[\x80-\x8f])(....))", re.DOTALL)
 _SHORT_JUMP = re.compile(rb"(?=[\xeb\x70-\x7f](.))", re.DOTALL)
 _ADDRESS_LOAD = re.compile(rb"(?=[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x2d\x35\x3d](....))", re.DOTALL)
-_CONSTANT_LOAD = re.compile(rb"(?=(?:[\xb8-\xbf]|\xc7.{1,6}?)(..\x00\x00))", re.DOTALL)
+_CONSTANT_LOAD = re.compile(rb"(?=(?:[\x68\xb8-\xbf]|\xc7.{1,6}?)(..\x00\x00))", re.DOTALL)
 
 
 def require_supported() -> None:
@@ -63,7 +63,7 @@ def address_loads(code: bytes, address: int) -> Iterator[tuple[int, int]]:
 
 
 def small_constants(code: bytes) -> set[int]:
-    """Constants below 65536 that the code moves into a register or memory."""
+    """Constants below 65536 that the code moves or pushes."""
     return {int.from_bytes(match[1], "little") for match in _CONSTANT_LOAD.finditer(code)}
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 _DEBUG_START = "\t.section\t.debug_info,"
 _AFTER_DEBUG = re.compile(r"^\t\.(hidden|weak|globl|ident|section\t(?!\.debug_))", re.MULTILINE)
 _NAME = re.compile(r"(?<![\w%@.])(?:\.LC\d+|\.LLSDAC?\d+|[A-Za-z_][\w.$]*)")
-_CONSTANT = re.compile(r"\tmov[lq]\t\$(\d+),")
+_CONSTANT = re.compile(r"\t(?:movl|movq|pushq)\t\$(\d+)")
 _DECLARATIONS = frozenset([".globl", ".weak", ".hidden", ".local", ".type", ".size", ".protected"])
 _DATA_WITH_NAMES = frozenset([".quad", ".long", ".cfi_lsda", ".cfi_personality"])
 _READ_ONLY = (".rodata", ".lrodata")
@@ -37,9 +37,11 @@ class Definition:
 class Assembly:
     def __init__(self, text: str, source: str) -> None:
         # Most of the text is debug info, which stands in one piece near the end.
-        start = text.index(_DEBUG_START)
-        after = _AFTER_DEBUG.search(text, text.rindex("\t.section\t.debug_"))
-        end = after.start() if after else len(text)
+        start = end = len(text)
+        if _DEBUG_START in text:
+            start = text.index(_DEBUG_START)
+            after = _AFTER_DEBUG.search(text, text.rindex("\t.section\t.debug_"))
+            end = after.start() if after else end
         self.code = (text[:start] + text[end:]).split("\n")
         self.debug = text[start:end]
         self.definitions: dict[str, Definition] = {}

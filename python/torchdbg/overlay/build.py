@@ -97,6 +97,8 @@ class _Build:
 
             same_names = wheel_flags.WheelBuild.of(self.torch).names_lambdas_like(self.compiler)
             redirected = matching.redirects(same_names)
+            if not redirected:
+                raise OverlayRefused(self.source, "the wheel has none of its functions")
             bound, reachable = matching.bindings(set(redirected))
             self._check_onednn(reachable)
             text = Binder(self.source, assembly, libraries).rewrite(bound, redirected)
@@ -134,7 +136,6 @@ class _Build:
         functions = [*matching.unit, *matching.functions().values()]
         lines = matching.assembly.line_constants()
         agreeing, total = line_evidence(self.host, functions, self.relative, lines)
-        print("EVIDENCE", agreeing, total)
         # The optimiser may set a line number far from the path that goes with it.
         if agreeing < total * 0.9:
             evidence = (

@@ -12,7 +12,7 @@ _TOKEN = re.compile(
       | \{(?:lambda|unnamed\ type)
       | \ (?:const|volatile|&&?)(?=$|::|\ )
       | ->
-      | [\w:~.$@]+
+      | [\w.$@]+ | ::
       | .""",
     re.VERBOSE | re.DOTALL,
 )

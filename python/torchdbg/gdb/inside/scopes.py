@@ -71,9 +71,11 @@ def is_made(symbol: gdb.Symbol, block: gdb.Block, frame: gdb.Frame) -> bool:
     rows = [(pc, line) for pc, line in _line_table(symbol.symtab) if block.start <= pc < block.end]
     # A caller's pc is the address after its call, which may belong to the next statement.
     pc = frame.pc() - (frame.newer() is not None)
-    if later := [start for start, line in rows if line > last_line]:
-        return pc >= min(later)
-    return pc > min((start for start, line in rows if line >= symbol.line), default=0)
+    begins = min((start for start, line in rows if symbol.line <= line <= last_line), default=None)
+    if begins is None:  # It has no initialiser.
+        return frame.find_sal().line > last_line
+    later = (start for start, line in rows if start > begins and line > last_line)
+    return pc >= min(later, default=begins + 1)
 
 
 _line_tables: dict[tuple[int, str], list[tuple[int, int]]] = {}
