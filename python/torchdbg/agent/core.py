@@ -204,10 +204,15 @@ class Agent:
 
     def _run(self, function: Any, *arguments: object) -> Any:
         """Run the user's code, in which breakpoints work again."""
+
+        def traced() -> Any:
+            self._tracer.reenter()
+            return function(*arguments)
+
         outer, self._evaluating = self._evaluating, _thread.get_ident()
         try:
             with _Marked(self._busy, False):
-                return sys.call_tracing(function, arguments)
+                return sys.call_tracing(traced, ())
         finally:
             self._evaluating = outer
             for stream in (sys.stdout, sys.stderr):

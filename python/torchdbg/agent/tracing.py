@@ -25,6 +25,9 @@ class Tracer:
         """Ask for the events that the rules need now. Any thread may call this."""
         raise NotImplementedError
 
+    def reenter(self) -> None:
+        """Call inside sys.call_tracing."""
+
     def _on_return(self, frame: FrameType, value: object) -> None:
         step = self._rules.step
         if step and step.mode == "out" and frame is step.start:
@@ -112,6 +115,10 @@ class SetTrace(Tracer):
                 frame.f_trace = self._event if wanted else None
                 frame.f_trace_opcodes = bool(step and step.by_instruction and frame in step.frames)
         self._runtime.trace_threads(self._take_over)
+
+    def reenter(self) -> None:
+        # In Python 3.11, sys.call_tracing does not by itself turn the events back on.
+        sys.settrace(self._call if self._active else None)
 
     def _take_over(self, _argument: int, frame: FrameType, event: int, value: int) -> int:
         """A thread's first event after a refresh: only it can call sys.settrace for itself."""

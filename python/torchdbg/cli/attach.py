@@ -14,6 +14,7 @@ from torchdbg.cli import commands
 from torchdbg.cli.commands import breaking
 from torchdbg.cli.output import say, style
 from torchdbg.cli.view import View
+from torchdbg.errors import TorchdbgError
 from torchdbg.process import finder, ptrace
 from torchdbg.process.interpreter import Interpreter
 from torchdbg.process.launch import Script
@@ -39,6 +40,8 @@ def debug_script(script: Script, options: Options) -> int:
 
 def debug_process(wanted: str, options: Options) -> int:
     pid = finder.find_process(wanted)
+    if obstacle := ptrace.obstacle(pid):
+        raise TorchdbgError(obstacle)
     chosen = options.python
     interpreter = Interpreter.choose(chosen) if chosen else finder.interpreter_of(pid)
     with _opened(interpreter, None, options) as view:

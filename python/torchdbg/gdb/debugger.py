@@ -34,7 +34,8 @@ _SETTINGS = (
     "handle all nostop noprint pass",
     "handle SIGINT nostop noprint pass",
     f"handle {' '.join(FATAL_SIGNALS)} stop print pass",
-    f"handle {' '.join(PAUSE_SIGNALS)} stop print nopass",
+    "handle SIGURG stop print pass",
+    "handle SIGSTOP stop print nopass",
 )
 
 

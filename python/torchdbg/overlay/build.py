@@ -136,8 +136,8 @@ class _Build:
         functions = [*matching.unit, *matching.functions().values()]
         lines = matching.assembly.line_constants()
         agreeing, total = line_evidence(self.host, functions, self.relative, lines)
-        # The optimiser may set a line number far from the path that goes with it.
-        if agreeing < total * 0.9:
+        # Now and then the optimiser sets a line number far from the path that goes with it.
+        if total - agreeing > max(total * 0.03, min(agreeing, 1)):
             evidence = (
                 f"of {total} line numbers that the wheel has for {self.relative}, "
                 f"{total - agreeing} are not this file's"

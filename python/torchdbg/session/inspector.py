@@ -87,7 +87,8 @@ class Inspector:
                 stack = self.whole_stack(self.thread(tid))
             last = process.parked[-1] if process.parked else None
             is_parked = last is not None and last.stop.tid == tid and not last.is_working
-            stack = without_agent(stack) if is_parked else stack
+            if last and is_parked:
+                stack = without_agent(stack) if last.stop.frame else Stack(())
             # Letting go after the hold counts as running, and has emptied the cache.
             self._stacks[tid] = stack
         return self._stacks[tid]

@@ -27,6 +27,8 @@ class Owner(Protocol):
     def on_halt(self, halt: Halt, interrupted: bool) -> None:
         """Either keep the process held, or call `carry_on`."""
 
+    def on_trouble(self, halt: Halt, error: TorchdbgError) -> None: ...
+
     def on_libraries(self) -> None: ...
 
     def on_native_end(self, record: dict[str, Any]) -> None:
@@ -165,21 +167,30 @@ class Native:
             self._owner.on_native_end(record)
             return
         halt = self.debugger.halt(record)
+        interrupted, self._interrupting = self._interrupting, False
+        try:
+            self._owner.on_halt(self._without_our_reasons(halt), interrupted)
+        except GdbDied:
+            raise
+        except TorchdbgError as error:
+            # Nobody may be waiting for this error, and the process must not stay held unseen.
+            self._owner.on_trouble(halt, error)
+
+    def _without_our_reasons(self, halt: Halt) -> Halt:
+        """Do what our own stops were for."""
         if halt.signal in self._sent:
             self._sent.discard(halt.signal)
+            self._mi.console("queue-signal 0")
             halt = halt.without_signal()
         elif halt.signal == PAUSE_SIGNALS[0]:
-            self._mi.console(f"queue-signal {halt.signal}")  # It is the script's own.
-            halt = halt.without_signal()
+            halt = halt.without_signal()  # It is the script's own, and goes on to it.
         if halt.reason == "solib-event":
             self._owner.on_libraries()
         for number in halt.breakpoints:
             # An earlier trap may have removed this one.
             if number in self._traps and self._traps[number](halt):
-                halt = halt.without_breakpoints()
-                break
-        interrupted, self._interrupting = self._interrupting, False
-        self._owner.on_halt(halt, interrupted)
+                return halt.without_breakpoints()
+        return halt
 
     # Stops of our own. These need the process held.
 

@@ -385,11 +385,11 @@ class Process:
         elif interrupted:
             self._stop_in_main_thread(Reason.INTERRUPT)
         else:
-            try:
-                self.native.carry_on(halt)
-            except TorchdbgError as error:
-                self.note(f"cannot go on: {error}")
-                self.stop_natively(Reason.INTERRUPT, halt.thread, halt.top)
+            self.native.carry_on(halt)
+
+    def on_trouble(self, halt: Halt, error: TorchdbgError) -> None:
+        self.note(f"cannot go on: {error}")
+        self.stop_natively(Reason.INTERRUPT, halt.thread, halt.top)
 
     def on_libraries(self) -> None:
         self.placement.update_held()

@@ -89,13 +89,7 @@ class Resolver:
     @property
     def tree(self) -> SourceTree:
         if self._tree is None:
-            torch = self._torch()
-            self._tree = SourceTree.fetched(torch)
-            if self._tree is None:
-                raise TorchdbgError(
-                    f"C++ lines need the source of torch {torch.release}. Run `torchdbg source "
-                    "fetch`, or pass --source DIR. Breakpoints on functions need no source."
-                )
+            self._tree = SourceTree.fetched(self._torch())
         return self._tree
 
     def _native_files(self, name: str) -> list[Path]:

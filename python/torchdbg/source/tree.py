@@ -43,9 +43,14 @@ class SourceTree:
         return cls(folder.resolve())
 
     @classmethod
-    def fetched(cls, torch: TorchInstall) -> "SourceTree | None":
+    def fetched(cls, torch: TorchInstall) -> "SourceTree":
         folder = cache.root() / "source" / torch.release
-        return cls.open(folder) if folder.is_dir() else None
+        if not folder.is_dir():
+            raise TorchdbgError(
+                f"C++ lines need the source of torch {torch.release}. Run `torchdbg source fetch`, "
+                "or pass --source DIR. Breakpoints on functions need no source."
+            )
+        return cls.open(folder)
 
     def files_ending(self, suffix: str) -> list[Path]:
         """The files whose path ends with this one, the shortest path first."""

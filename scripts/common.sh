@@ -1,0 +1,78 @@
+# Shared by the scripts here. Each function does nothing if its work is already done.
+
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+VENV=$ROOT/.venv
+# Environments with torch take gigabytes, so all checkouts share them.
+export TORCHDBG_DEV=${TORCHDBG_DEV:-${XDG_CACHE_HOME:-$HOME/.cache}/torchdbg-dev}
+
+say() { echo "==> $*" >&2; }
+die() { echo "error: $*" >&2; exit 1; }
+
+# need_programs PROGRAM:DEBIAN_PACKAGE...
+need_programs() {
+  local entry missing=()
+  for entry in "$@"; do
+    command -v "${entry%%:*}" >/dev/null || missing+=("${entry##*:}")
+  done
+  [ ${#missing[@]} -eq 0 ] || install_packages "${missing[@]}"
+}
+
+install_packages() {
+  if [ "$(id -u)" -ne 0 ] || ! command -v apt-get >/dev/null; then
+    die "install these first: $* (on Debian or Ubuntu: sudo apt install $*)"
+  fi
+  say "installing $*"
+  apt-get update -qq >&2
+  DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@" >&2
+}
+
+# need_torchdbg [EXTRAS]: this checkout, editable, in .venv.
+need_torchdbg() {
+  local extras=${1:-} stamp
+  need_programs python3:python3 gdb:gdb g++:g++
+  python3 -c 'import ensurepip, os, sysconfig
+assert os.path.exists(sysconfig.get_path("include") + "/Python.h")' 2>/dev/null ||
+    install_packages python3-venv python3-dev
+  stamp=$(cd "$ROOT" && cat CMakeLists.txt pyproject.toml csrc/*/* vscode-templates/* | cksum)
+  stamp="$stamp $ROOT ${SKBUILD_CMAKE_DEFINE:-}"
+  [ "$(cat "$VENV/.ready$extras" 2>/dev/null)" != "$stamp" ] || return 0
+  say "installing torchdbg in $VENV"
+  [ -x "$VENV/bin/pip" ] || python3 -m venv "$VENV"
+  "$VENV/bin/pip" install -q uv -e "$ROOT$extras" >&2
+  echo "$stamp" >"$VENV/.ready$extras"
+}
+
+# find_python X.Y: prints the path of that Python.
+find_python() {
+  local candidate own=$TORCHDBG_DEV/python$1
+  for candidate in "python$1" "${PYENV_ROOT:-$HOME/.pyenv}/versions/$1".*/bin/python "$own/bin/python"; do
+    "$candidate" -c 'import ensurepip, sys; print(sys.executable)' 2>/dev/null && return
+  done
+  command -v micromamba >/dev/null || die "Python $1 is needed. Install it, or micromamba."
+  micromamba create -q -y -p "$own" -c conda-forge "python=$1" >&2
+  echo "$own/bin/python"
+}
+
+# need_torch TORCH_VERSION PYTHON_VERSION: prints the path of an interpreter that has it.
+need_torch() {
+  local home=$TORCHDBG_DEV/torch$1-py$2 python packages=("torch==$1" numpy debugpy)
+  if [ ! -e "$home/.ready" ]; then
+    say "installing torch $1 for Python $2 in $home"
+    python=$(find_python "$2") || exit
+    "$python" -m venv "$home" || exit
+    # uv shares CUDA's libraries between environments, but does not read pip's configuration.
+    { [ "$1" = 2.6.0 ] && "$VENV/bin/uv" pip install -q -p "$home/bin/python" "${packages[@]}"; } >&2 ||
+      "$home/bin/pip" install -q "${packages[@]}" >&2 || exit
+    touch "$home/.ready"
+  fi
+  echo "$home/bin/python"
+}
+
+# need_demo_torch: torch 2.6.0 with its source. Prints the interpreter's path.
+need_demo_torch() {
+  local version python
+  version=$(python3 -c 'import sys; print(f"3.{min(sys.version_info[1], 13)}")')
+  python=$(need_torch 2.6.0 "$version") || exit
+  "$VENV/bin/torchdbg" source fetch --python "$python" >/dev/null || exit
+  echo "$python"
+}
