@@ -3,11 +3,12 @@ import os
 import uuid
 from pathlib import Path
 
-import environments
-import harness
 import psutil
 import pytest
 from hypothesis import settings
+
+import environments
+import harness
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -5,6 +5,7 @@ import re
 import select
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -123,10 +124,11 @@ def session(*arguments, **options):
 def wait_until_gone(processes):
     """Return those that are still running after a long wait. A zombie has ended."""
     left = []
+    deadline = time.monotonic() + 15
     for process in processes:
         try:
             with open(os.pidfd_open(process.pid)) as handle:
-                if not select.select([handle], [], [], 30)[0]:
+                if not select.select([handle], [], [], max(deadline - time.monotonic(), 0))[0]:
                     left.append(process)
         except ProcessLookupError:
             pass

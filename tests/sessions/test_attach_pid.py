@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+
 from harness import EXAMPLE, PROGRAMS, Piped, family, run, session, wait_until_gone
 
 SERVER = PROGRAMS / "serve_lstm.py"
@@ -59,6 +60,7 @@ def test_lines_in_a_running_process(old_torch, source):
 def test_process_carries_on_if_we_are_killed(new_torch, moment):
     server = start_server(new_torch)
     debugger = session("--pid", server.pid, "-b", "at::native::lstm")
+    debugger.expect("Breakpoint 1 at")
     server.send("")
     debugger.ask("continue")
     if moment == "running":
@@ -74,6 +76,7 @@ def test_process_carries_on_if_we_are_killed(new_torch, moment):
 def test_interrupt_and_the_targets_own_end(new_torch):
     server = start_server(new_torch)
     debugger = session("--pid", server.pid)
+    debugger.expect("attached")
     server.send("")
     debugger.send("continue")
     server.expect("^round 0")

@@ -7,6 +7,7 @@ import subprocess
 
 import numpy as np
 import pytest
+
 from harness import EXAMPLE, PROGRAMS, at, batch, line_of
 
 CALLS = PROGRAMS / "lstm_calls.py"
@@ -147,7 +148,7 @@ def test_function_breakpoint_stops_once_per_call(old_torch, source, overlay):
 
 
 def test_new_breakpoints_from_a_native_stop(each_python, source):
-    linear = line_of(source / "aten/src/ATen/native/Linear.cpp", "// Fused op is marginally") + 1
+    linear = line_of(source / "aten/src/ATen/native/Linear.cpp", "return at::addmm(*bias, input, ")
     rnn = next(each_python.parent.parent.glob("lib/*/site-packages/torch/nn/modules/rnn.py"))
     next_line = line_of(rnn, "hidden = result[1:]") - 1
     result = batch(

@@ -9,6 +9,7 @@ from pathlib import Path
 import pexpect
 import pyte
 import pytest
+
 from harness import EXAMPLE, PROGRAMS, TORCHDBG, at, family
 
 UP, TAB, CTRL_C, CTRL_D = "\x1b[A", "\t", "\x03", "\x04"
@@ -94,7 +95,7 @@ def test_history_completion_colour_and_help(old_torch, source):
 def test_script_reads_the_terminal(old_torch):
     Path("ask.py").write_text(
         "import getpass, os, sys\n"
-        "print([each.isatty() for each in (sys.stdin, sys.stdout)], os.get_terminal_size().columns)\n"
+        "print([os.isatty(each) for each in (0, 1)], os.get_terminal_size().columns)\n"
         "name = input('name? ')\n"
         "secret = getpass.getpass('secret? ')\n"
         "print('hello', name, len(secret), end='', flush=True)\n"

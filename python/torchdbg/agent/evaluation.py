@@ -92,8 +92,8 @@ class Describer:
                 pairs = ((_text(key), item) for key, item in value.items())
                 return self._record("", pairs, len(value), depth)
             if hasattr(kind, "_fields"):
-                pairs = zip(kind._fields, value, strict=False)
-                return self._record(kind.__name__, pairs, len(value), depth)
+                fields = zip(kind._fields, value, strict=False)
+                return self._record(kind.__name__, fields, len(value), depth)
             items = [self.describe(item, depth + 1) for item in value[:_MOST_ITEMS]]
             return {"items": items, "total": len(value), "brackets": _BRACKETS.get(kind, "()")}
         return {"text": _text(value)}
@@ -121,7 +121,7 @@ class Describer:
             return bool(
                 value.dtype.kind in "biufc" and value.dtype.isnative and value.itemsize <= 16
             )
-        if torch is None or not isinstance(value, getattr(torch, "Tensor", ())):
+        if torch is None or getattr(torch, "Tensor", None) not in type(value).__mro__:
             return False
         with torch._C.DisableTorchFunction():
             return bool(

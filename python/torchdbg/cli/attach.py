@@ -82,11 +82,11 @@ def _opened(
     for location in options.locations:
         parse_location(location)  # A slip should not cost a start.
     view = View(interpreter, terminal)
-    previous = signal.set_wakeup_fd(view.session.loop.wake_descriptor, warn_on_full_buffer=False)
+    view.session.loop.wake_on_signals()
     try:
         yield view
     finally:
-        signal.set_wakeup_fd(previous)
+        signal.set_wakeup_fd(-1)
         view.session.close()
 
 
@@ -144,7 +144,7 @@ def _pipe_reader(view: View) -> Callable[[], str | None]:
         loop = view.session.loop
         while b"\n" not in pending:
             cancel.check()
-            if 0 not in select.select([0, loop], [], [])[0]:
+            if 0 not in select.select([0, loop.fileno()], [], [])[0]:
                 loop.run_once(0)
                 view.follow()
                 if view.is_done:

@@ -40,13 +40,12 @@ class Prompt:
         typed, self._unfinished, view.held_events = self._unfinished, "", []
         try:
             line = self._reader.prompt(default=typed, pre_run=self._serve_meanwhile)
-        except _SomethingHappened:
-            return ""
-        except KeyboardInterrupt:
+        except (_SomethingHappened, KeyboardInterrupt):
             return ""
         except EOFError:
             return None
         finally:
+            view.session.loop.wake_on_signals()  # asyncio has undone it.
             view.release_events()
         if line.strip():
             word = split(line)[0]

@@ -54,7 +54,8 @@ class ValueRenderer:
         if name and not keyed:
             opening, closing = f"{name}({brackets[0]}", f"{brackets[1]})"
 
-        simple = all(len(each) == 1 for each in rendered) and not any(map(_holds_tensor, values))
+        has_tensor = any(isinstance(value, Tensor) for value in values)
+        simple = not has_tensor and all(len(each) == 1 for each in rendered)
         items = [label * keyed + each[0] for label, each in zip(labels, rendered, strict=True)]
         comma = "," * (brackets == "()" and total == 1)
         one_line = opening + ", ".join([*items, *more]) + comma + closing
@@ -69,13 +70,14 @@ class ValueRenderer:
         shape = str(list(tensor.shape)) if tensor.has_shape else "[?]"
         layout = "" if tensor.layout == "strided" else f" {tensor.layout}"
         head = f"{tensor.dtype} {shape} {tensor.device}{layout}"
+        values: list[str] = []
         try:
             if tensor.unreadable:
-                summary, values = f"<{tensor.unreadable}>", []
+                summary = f"<{tensor.unreadable}>"
             elif tensor.numel == 0:
-                summary, values = "empty", []
+                summary = "empty"
             elif tensor.numel == 1:
-                summary, values = f"value {self._values(tensor).strip('[]')}", []
+                summary = f"value {self._values(tensor).strip('[]')}"
             else:
                 wanted = self._all_values or tensor.numel <= few
                 summary = self._summary(tensor)
@@ -83,7 +85,7 @@ class ValueRenderer:
         except Cancelled:
             raise
         except TorchdbgError as error:
-            summary, values = f"<{error}>", []
+            summary = f"<{error}>"
         yield f"{head}  {summary}"
         if self._details:
             yield from _details(tensor)
@@ -121,10 +123,6 @@ class ValueRenderer:
             separator=", ",
             threshold=sys.maxsize,
         )
-
-
-def _holds_tensor(value: Value) -> bool:
-    return isinstance(value, Tensor)
 
 
 def _number(value: float) -> str:

@@ -169,18 +169,16 @@ class View:
     def _show_line(self, frame: Frame) -> None:
         if frame.file and frame.line and not frame.file.startswith("<"):
             try:
-                self.show_source(frame.file, frame.line, frame.line, marks=False)
+                say(*next(source_lines(frame.file, frame.line, frame.line)))
             except TorchdbgError as problem:
                 say(style(f"({problem})", dim=True))
 
-    def show_source(self, file: str, first: int, last: int, marks: bool = True) -> None:
+    def show_source(self, file: str, first: int, last: int) -> None:
         frame, path = self.frame, Path(file).resolve()
         here = frame.line if frame and frame.file and Path(frame.file).resolve() == path else None
         targets = (each.target for each in self.session.breakpoints.enabled)
         lines = [t.line for t in targets if not isinstance(t, NativeFunction) and t.file == path]
-        for line in source_lines(
-            file, first, last, here if marks else None, lines if marks else ()
-        ):
+        for line in source_lines(file, first, last, here, lines):
             say(*line)
 
     def show_value(self, value: Value, lead: str = "", flags: str = "") -> None:

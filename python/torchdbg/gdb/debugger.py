@@ -49,6 +49,9 @@ class NativeFrame:
     file: str | None
     line: int | None
     is_signal_handler: bool
+    # Its caller's stack pointer, which identifies the call while it lasts; older is greater.
+    # 0 if it was not unwound.
+    base: int = 0
 
 
 @dataclass(frozen=True)
@@ -152,7 +155,13 @@ class Debugger:
         found, problem = self.request(
             "frames", interruptible=True, thread=thread.number, known=list(known), limit=limit
         )
-        return [NativeFrame(*each) for each in found], problem
+        frames: list[NativeFrame] = []
+        for fields in reversed(found):
+            frame, caller = NativeFrame(*fields), frames[-1] if frames else None
+            # An inlined call shares its caller's stack pointer.
+            base = 0 if caller is None else caller.base if caller.sp == frame.sp else caller.sp
+            frames.append(replace(frame, base=base))
+        return frames[::-1], problem
 
     def write(self, changes: Iterable[tuple[int, bytes]]) -> None:
         """All of them in one request, which gdb completes even if we die."""

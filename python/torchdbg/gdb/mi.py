@@ -76,6 +76,7 @@ class Mi:
         self._result: dict[str, Any] | None = None
         self._text: dict[str, list[str]] = {"console": [], "log": []}
         self.running = False
+        self.library_changes = 0
         # The *stopped records that nobody has dealt with yet.
         self.stops: collections.deque[dict[str, Any]] = collections.deque()
 
@@ -117,8 +118,11 @@ class Mi:
         if not received:
             raise GdbDied
         *lines, self._pending = (self._pending + received).split(b"\n")
-        for line in filter(_WANTED_RECORD.match, lines):
-            self._take(parse_response(line.decode(errors="replace")))
+        for line in lines:
+            if line.startswith(b"=library-"):
+                self.library_changes += 1
+            elif _WANTED_RECORD.match(line):
+                self._take(parse_response(line.decode(errors="replace")))
 
     def wait_for_stop(self, timeout: float) -> None:
         deadline = time.monotonic() + timeout

@@ -13,8 +13,9 @@ from torchdbg._native import Symbol
 from torchdbg.errors import TorchdbgError
 from torchdbg.overlay import flags as wheel_flags
 from torchdbg.overlay.assembly import Assembly
-from torchdbg.overlay.binding import ROOTS_SYMBOL, Binder
+from torchdbg.overlay.binding import Binder
 from torchdbg.overlay.compiler import CompileError, Compiler
+from torchdbg.overlay.link import link
 from torchdbg.overlay.matching import Matching
 from torchdbg.overlay.model import LIBRARY_NAME, Overlay, OverlayRefused, Redirect
 from torchdbg.overlay.provenance import line_evidence
@@ -102,14 +103,14 @@ class _Build:
             bound, reachable = matching.bindings(set(redirected))
             self._check_onednn(reachable)
             text = Binder(self.source, assembly, libraries).rewrite(bound, redirected)
-            library = self._link(text, scratch, draft / LIBRARY_NAME)
+            path = draft / LIBRARY_NAME
+            library = link(self.compiler, text, self._link_libraries(), scratch, path)
             shutil.rmtree(scratch)
 
             targets = {each.name: each.address for each in library.index.named(list(redirected))}
             redirects = (self._redirect(each, targets[name]) for name, each in redirected.items())
             live = (each for each in assembly.definitions.values() if each.name in reachable)
             lines = sorted({line for definition in live for line in definition.lines})
-            path = draft / LIBRARY_NAME
             Overlay(self.source, path, self.host.path, tuple(redirects), tuple(lines)).save()
 
     @contextlib.contextmanager
@@ -159,23 +160,11 @@ class _Build:
                         f"while the wheel has {wanted}",
                     )
 
-    def _link(self, text: str, scratch: Path, output: Path) -> Binary:
-        (scratch / "bound.s").write_text(text, encoding="utf-8", errors="surrogateescape")
-        (scratch / "exports").write_text(f"{{ global: {ROOTS_SYMBOL}; local: *; }};")
+    def _link_libraries(self) -> list[Path]:
         # The wheel's own OpenMP, not the system's: two runtimes disagree about the thread number.
-        openmp = (
-            self.torch.library_path(name) for name in self.host.index.needed() if "omp" in name
-        )
-        libraries = [*(each.path for each in self.torch.core_libraries), *filter(None, openmp)]
-        options = "--gc-sections,--no-undefined,--as-needed,--build-id,-z,now"
-        self.compiler.run(
-            [
-                *("-shared", scratch / "bound.s", "-o", output, f"-Wl,{options}"),
-                *("-Xlinker", f"--version-script={scratch / 'exports'}", *libraries, "-pthread"),
-            ],
-            scratch,
-        )
-        return Binary(output)
+        names = (name for name in self.host.index.needed() if "omp" in name)
+        openmp = filter(None, map(self.torch.library_path, names))
+        return [*(each.path for each in self.torch.core_libraries), *openmp]
 
     def _redirect(self, function: Symbol, target: int) -> Redirect:
         code = self.host.read(function.address, function.size)

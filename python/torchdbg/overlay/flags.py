@@ -13,7 +13,7 @@ from torchdbg.source.tree import FETCHED_HEADERS, SourceTree
 _KEPT_FROM_WHEEL = re.compile(
     r"-D|-f(abi-version|aligned-new|no-math-errno|no-trapping-math|visibility-inlines-hidden)"
 )
-_FOR_DEBUGGING = (
+FOR_DEBUGGING = (
     "-O0",
     "-g",
     "-w",
@@ -92,7 +92,7 @@ def compile_flags(torch: TorchInstall, tree: SourceTree, host_name: str) -> list
     folders += [tree.root / folder for folder in _TREE_INCLUDES]
     return [
         *WheelBuild.of(torch).flags,
-        *_FOR_DEBUGGING,
+        *FOR_DEBUGGING,
         *(f"-D{define}" for define in _TARGET_DEFINES[host_name]),
         *(f"-I{folder}" for folder in folders if folder.is_dir()),
     ]

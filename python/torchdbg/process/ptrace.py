@@ -67,8 +67,9 @@ def explain_refusal(pid: int, launched: bool, reason: str) -> str:
     # A process can admit tracers by itself, so this is known only by trying.
     if yama_scope() == 1 and not launched:
         return (
-            f"ptrace is refused: kernel.yama.ptrace_scope is 1, and torchdbg did not start pid {pid}. "
-            "Start it with `torchdbg attach SCRIPT`, or run `sudo sysctl kernel.yama.ptrace_scope=0`."
+            "ptrace is refused: kernel.yama.ptrace_scope is 1, and torchdbg did not start "
+            f"pid {pid}. Start it with `torchdbg attach SCRIPT`, "
+            "or run `sudo sysctl kernel.yama.ptrace_scope=0`."
         )
     if status("self").get("Seccomp", "0") != "0":
         return (

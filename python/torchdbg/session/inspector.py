@@ -74,6 +74,8 @@ class Inspector:
         return [each for each in threads if not agent or each.tid != agent.listener_tid]
 
     def thread(self, tid: int) -> Thread:
+        if (stopped := self._process.stopped_thread) and stopped.tid == tid:
+            return stopped
         for thread in self.threads():
             if thread.tid == tid:
                 return thread

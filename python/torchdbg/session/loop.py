@@ -3,6 +3,7 @@
 import contextlib
 import os
 import selectors
+import signal
 import time
 from collections.abc import Callable
 from typing import Protocol
@@ -18,8 +19,7 @@ class Loop:
     def __init__(self) -> None:
         self._selector = selectors.EpollSelector()
         self._turn = 0
-        # A byte written to `wake_descriptor`, by a signal or another thread, ends a wait.
-        self._wakeups, self.wake_descriptor = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._wakeups, self._wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         self._selector.register(self._wakeups, selectors.EVENT_READ, self._woken)
 
     def fileno(self) -> int:
@@ -32,6 +32,10 @@ class Loop:
     def unwatch(self, source: _HasDescriptor) -> None:
         with contextlib.suppress(KeyError, ValueError):
             self._selector.unregister(source)
+
+    def wake_on_signals(self) -> None:
+        """Have a signal end a wait, whichever thread it is delivered to."""
+        signal.set_wakeup_fd(self._wake, warn_on_full_buffer=False)
 
     def _woken(self) -> None:
         with contextlib.suppress(BlockingIOError):
@@ -56,5 +60,5 @@ class Loop:
 
     def close(self) -> None:
         self._selector.close()
-        os.close(self.wake_descriptor)
+        os.close(self._wake)
         os.close(self._wakeups)

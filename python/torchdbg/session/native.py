@@ -80,7 +80,6 @@ class Native:
         return self._mi.running or bool(self._mi.stops)
 
     def follow_user_command(self) -> None:
-        self.unwinder.process_ran()
         self._dispatch()
 
     def abandon_plan(self) -> None:
@@ -97,7 +96,6 @@ class Native:
             self._advance(lambda: plan.send(halt))
 
     def resume(self, command: str = CONTINUE) -> None:
-        self.unwinder.process_ran()
         self._mi.command(command)
         self._dispatch()
 

@@ -99,6 +99,11 @@ class Process:
         return self.parked[-1].stop
 
     @property
+    def stopped_thread(self) -> Thread | None:
+        """In a native stop, the thread that stopped."""
+        return self._native_stop[1] if self._native_stop else None
+
+    @property
     def has_native(self) -> bool:
         return self._native is not None
 
@@ -315,10 +320,10 @@ class Process:
     def _step_natively(self, mode: str, thread: Thread, frame: NativeFrame) -> None:
         if self.agent is None and frame.line is None and mode != "out":
             raise TorchdbgError(
-                "this function has no lines to step through. Use `finish`, or `break FILE.cpp:LINE`."
+                "this function has no lines. Use `finish`, or `break FILE.cpp:LINE`."
             )
         native = self.native
-        stepper = Stepper(self, thread, frame.level)
+        stepper = Stepper(self, thread, frame)
         # An exception can carry the thread past the place where gdb waits for it.
         if not self._catch_traps:
             owners = native.unwinder.modules.named("libstdc++")

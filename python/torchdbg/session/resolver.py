@@ -32,6 +32,7 @@ class Resolver:
         self._script = script
         self._note = note
         self._overlays: dict[Path, Overlay] = {}
+        self._explained: set[tuple[str, Path]] = set()
         if self._tree:
             self._tree.check(torch())
 
@@ -153,10 +154,11 @@ class Resolver:
         yield [each.binary for each in modules if not each.is_stale and each.path not in ours]
 
     def _say_which(self, name: str, chosen: Path, files: list[Path]) -> None:
-        if len(files) > 1:
+        if len(files) > 1 and (name, chosen) not in self._explained:
+            self._explained.add((name, chosen))
             self._note(
-                f"{len(files)} files are called {name}; this is {chosen.parent.name}/{chosen.name}. "
-                "Give more of the path for another."
+                f"{len(files)} files are called {name}; "
+                f"this is {chosen.parent.name}/{chosen.name}. Give more of the path for another."
             )
 
 

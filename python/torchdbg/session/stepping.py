@@ -24,15 +24,14 @@ _STEP_ENDED = ("end-stepping-range", "location-reached")
 
 
 class Stepper:
-    """One command, given in the frame at `level` of a thread."""
+    """One command, given in one frame of a thread."""
 
-    def __init__(self, process: Process, thread: Thread, level: int) -> None:
+    def __init__(self, process: Process, thread: Thread, frame: NativeFrame) -> None:
         self._process = process
         self._thread = thread
         self._unwinder = process.native.unwinder
-        frames = self._unwinder.walk(thread, level + 2)[0]
-        self._start = frames[level]
-        self._base = _base(frames, level)
+        self._start = frame if frame.base else self._unwinder.walk(thread)[0][frame.level]
+        self._base = self._start.base
         self._returned: Value | None = None
 
     def step(self, mode: str) -> Plan:
@@ -65,11 +64,9 @@ class Stepper:
         """
         while True:
             frames = self._unwinder.walk(self._thread)[0]
-            outer = [each for each in frames if _base(frames, each.level) >= base]
+            outer = [each for each in frames if each.base >= base]
             goal = next((each for each in outer if self._is_goal(each)), None)
-            leaving = next(
-                (each for each in frames if _base(frames, each.level) == self._base), None
-            )
+            leaving = next((each for each in frames if each.base == self._base), None)
             # Only the frame that returns can tell us its result.
             wants_result = python_mode == "back" and leaving and leaving.line is not None
             if leaving and wants_result and leaving.level + 1 < len(frames):
@@ -108,9 +105,3 @@ class Stepper:
 
     def _stop(self, frame: NativeFrame) -> None:
         self._process.stop_natively(Reason.STEP, self._thread, frame, returned=self._returned)
-
-
-def _base(frames: list[NativeFrame], level: int) -> int:
-    """What identifies a call while it lasts: its caller's stack pointer. Older is greater."""
-    callers = (each.sp for each in frames[level + 1 :] if each.sp != frames[level].sp)
-    return next(callers, frames[level].sp + 1)

@@ -23,15 +23,14 @@ class Unwinder:
         self._debugger = debugger
         self._pid = pid
         self._modules: Modules | None = None
+        self._changes_seen = 0
         self._known: set[Module] = set()
         self._stand_ins: set[Module] = set()
 
-    def process_ran(self) -> None:
-        self._modules = None
-
     @property
     def modules(self) -> Modules:
-        if self._modules is None:
+        if self._modules is None or self._changes_seen != self._debugger.mi.library_changes:
+            self._changes_seen = self._debugger.mi.library_changes
             self._modules = Modules(self._pid)
             self._drop_stand_ins(self._stand_ins.difference(self._modules.all))
         return self._modules
@@ -97,6 +96,8 @@ class Unwinder:
             last = frames[-1].pc if frames else 0
             if problem or any(start <= last < end for start, end in ranges):
                 break
+            if self.modules.at(last) is None:
+                self._modules = None  # It may have been mapped without the loader.
             module = self.modules.at(last)
             if module is None:
                 problem = f"the code at {last:#x} belongs to no library"

@@ -129,9 +129,8 @@ def _process(view: View, text: str) -> None:
     if not text:
         for each in processes.values():
             mark = "*" if view.stop and each.pid == view.stop.pid else " "
-            say(
-                f"{mark} pid {each.pid:<8} {'main' if each.is_main else 'child':<6} {each.state.value}"
-            )
+            role = "main" if each.is_main else "child"
+            say(f"{mark} pid {each.pid:<8} {role:<6} {each.state.value}")
         return
     process = processes.get(number(text, "the pid"))
     if process is None:

@@ -46,6 +46,12 @@ def is_sequence(kind: gdb.Type) -> bool:
     return name in SEQUENCES and not str(kind.strip_typedefs().tag).startswith("std::vector<bool")
 
 
+def item_type(container: gdb.Type) -> gdb.Type:
+    kind = container.strip_typedefs().template_argument(0)
+    assert isinstance(kind, gdb.Type)
+    return kind
+
+
 def span(value: gdb.Value) -> tuple[gdb.Value, int]:
     """A sequence's first element, as a pointer, and its length."""
     name = class_name(value.type)
@@ -53,8 +59,7 @@ def span(value: gdb.Value) -> tuple[gdb.Value, int]:
         first = value["_M_impl"]["_M_start"]
         return first, int(value["_M_impl"]["_M_finish"] - first)
     if name == "c10::SmallVector":
-        element = value.type.strip_typedefs().template_argument(0)
-        return value["BeginX"].cast(element.pointer()), int(value["Size"])
+        return value["BeginX"].cast(item_type(value.type).pointer()), int(value["Size"])
     return value["Data"], int(value["Length"])
 
 

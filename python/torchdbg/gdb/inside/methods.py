@@ -4,6 +4,7 @@ gdb would otherwise call into the target, which can deadlock, and fails for inli
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import gdb
@@ -14,20 +15,32 @@ from torchdbg.values.memory import ReadError
 from torchdbg.values.model import Tensor, Text
 from torchdbg.values.tensors import TensorReader, TorchLayout
 
-_Method = Callable[..., Any]
+# gdb replaces a method's error with a message that says nothing, so the real one is kept here.
+errors: list[str] = []
 
 
+@dataclass
 class _Worker(gdb.xmethod.XMethodWorker):
-    def __init__(self, method: _Method, arity: int) -> None:
-        self._method = method
-        self._arity = arity
+    method: Callable[..., Any]
+    # The result's type, or None for that of the container's items.
+    result: str | None
+    takes_index: bool = False
 
     def get_arg_types(self) -> Any:
-        return gdb.lookup_type("long") if self._arity else None
+        return gdb.lookup_type("long") if self.takes_index else None
+
+    def get_result_type(self, *arguments: Any) -> gdb.Type:
+        if self.result:
+            return gdb.lookup_type(self.result)
+        return containers.item_type(arguments[0].type.target())
 
     def __call__(self, *arguments: Any) -> Any:
         this, *numbers = arguments
-        return self._method(this.dereference(), *map(int, numbers))
+        try:
+            return self.method(this.dereference(), *map(int, numbers))
+        except (gdb.error, gdb.GdbError) as error:
+            errors[:] = [str(error)]
+            raise gdb.GdbError(str(error)) from error
 
 
 def _read(address: int, size: int) -> bytes:
@@ -57,42 +70,44 @@ def _held(optional: gdb.Value) -> gdb.Value:
     return inside
 
 
-_SEQUENCE_METHODS: dict[str, tuple[_Method, int]] = {
-    "operator[]": (_element, 1),
-    "at": (_element, 1),
-    "size": (lambda value: containers.span(value)[1], 0),
-    "empty": (lambda value: containers.span(value)[1] == 0, 0),
-    "front": (lambda value: _element(value, 0), 0),
-    "back": (lambda value: _element(value, containers.span(value)[1] - 1), 0),
+_SEQUENCE_METHODS = {
+    "operator[]": _Worker(_element, None, takes_index=True),
+    "at": _Worker(_element, None, takes_index=True),
+    "size": _Worker(lambda value: containers.span(value)[1], "long"),
+    "empty": _Worker(lambda value: containers.span(value)[1] == 0, "bool"),
+    "front": _Worker(lambda value: _element(value, 0), None),
+    "back": _Worker(lambda value: _element(value, containers.span(value)[1] - 1), None),
 }
-_OPTIONAL_METHODS: dict[str, tuple[_Method, int]] = {
-    "has_value": (lambda value: containers.contained(value) is not None, 0),
-    "value": (_held, 0),
-    "operator*": (_held, 0),
+_OPTIONAL_METHODS = {
+    "has_value": _Worker(lambda value: containers.contained(value) is not None, "bool"),
+    "value": _Worker(_held, None),
+    "operator*": _Worker(_held, None),
 }
 
 
 class _Matcher(gdb.xmethod.XMethodMatcher):
     def __init__(self, layout: TorchLayout) -> None:
         super().__init__("torchdbg")
-        self._layout = layout
+        self._reader = TensorReader(_read, layout)
         tensor = self._tensor
-        self._tensor_methods: dict[str, tuple[_Method, int]] = {
-            "size": (lambda value, index: _at(tensor(value).shape, index), 1),
-            "stride": (lambda value, index: _at(tensor(value).strides, index), 1),
-            "dim": (lambda value: len(tensor(value).shape), 0),
-            "numel": (lambda value: tensor(value).numel, 0),
-            "requires_grad": (lambda value: tensor(value).requires_grad, 0),
-            "defined": (lambda value: not isinstance(self._decode(value), Text), 0),
+        self._tensor_methods = {
+            "size": _Worker(lambda value, d: _at(tensor(value).shape, d), "long", True),
+            "stride": _Worker(lambda value, d: _at(tensor(value).strides, d), "long", True),
+            "dim": _Worker(lambda value: len(tensor(value).shape), "long"),
+            "numel": _Worker(lambda value: tensor(value).numel, "long"),
+            "requires_grad": _Worker(lambda value: tensor(value).requires_grad, "bool"),
+            "defined": _Worker(lambda value: not isinstance(self._decode(value), Text), "bool"),
         }
 
     def _decode(self, value: gdb.Value) -> object:
-        return TensorReader(_read, self._layout).tensor(containers.tensor_impl(value))
+        return self._reader.tensor(containers.tensor_impl(value))
 
     def _tensor(self, value: gdb.Value) -> Tensor:
         tensor = self._decode(value)
         if not isinstance(tensor, Tensor):
             raise gdb.GdbError("the tensor is undefined or not initialised")
+        if not tensor.has_shape:
+            raise gdb.GdbError(f"the tensor's shape cannot be read: {tensor.unreadable}")
         return tensor
 
     def match(self, class_type: gdb.Type, method_name: str) -> Any:
@@ -104,7 +119,7 @@ class _Matcher(gdb.xmethod.XMethodMatcher):
             methods = _OPTIONAL_METHODS
         else:
             return None
-        return _Worker(*methods[method_name]) if method_name in methods else None
+        return methods.get(method_name)
 
 
 def register(layout: dict[str, Any]) -> None:

@@ -42,7 +42,7 @@ def names(frame: gdb.Frame) -> list[str]:
     found = []
     for symbol, _ in variables(frame):
         found.append(symbol.name)
-        if symbol.name == "this":
+        if symbol.name == "this" and symbol.type:
             found += _members(symbol.type.strip_typedefs().target())
     return found
 

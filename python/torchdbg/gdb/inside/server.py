@@ -78,6 +78,13 @@ def _frame_fields(frame: gdb.Frame, level: int) -> list[Any]:
     ]
 
 
+def _base(frame: gdb.Frame) -> int:
+    while frame.type() == gdb.INLINE_FRAME and (holder := frame.older()):
+        frame = holder
+    caller = frame.older()
+    return int(caller.read_register("sp")) if caller else 0
+
+
 @_request
 def version() -> str:
     match = re.search(r"\d+\.\d+", gdb.VERSION)
@@ -88,6 +95,8 @@ def version() -> str:
 def halt(thread: int) -> dict[str, Any]:
     fields = _thread_fields(thread)
     top = _frame_fields(gdb.newest_frame(), 0)
+    if top[5]:  # It has lines, so it may be stepped next. This saves that step a request.
+        top.append(_base(gdb.newest_frame()))
     foreign = any(number not in _ours for number in _last_hits)
     return {"thread": fields, "top": top, "breakpoints": _last_hits, "foreign": foreign}
 
@@ -233,11 +242,15 @@ def set_layout(layout: dict[str, Any]) -> None:
 
 @_request
 def evaluate(thread: int, level: int, expression: str) -> dict[str, Any]:
-    from torchdbg.gdb.inside import describe, scopes
+    from torchdbg.gdb.inside import describe, methods, scopes
 
     if name := scopes.first_unmade(_select(thread, level), expression):
         return {"unavailable": describe.unmade_text(name, expression)}
-    return describe.describe(gdb.parse_and_eval(expression))
+    methods.errors.clear()
+    try:
+        return describe.describe(gdb.parse_and_eval(expression))
+    except gdb.error as error:
+        raise gdb.GdbError([str(error), *methods.errors][-1]) from error
 
 
 @_request

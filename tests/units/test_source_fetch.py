@@ -1,0 +1,99 @@
+"""Fetching from a mirror that the test serves itself."""
+
+import functools
+import hashlib
+import http.server
+import io
+import tarfile
+import threading
+
+import pytest
+
+from torchdbg.errors import TorchdbgError
+from torchdbg.source import debian
+from torchdbg.source.tree import FETCHED_HEADERS
+
+
+def tar(files, links=()):
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:xz") as archive:
+        for name, target in links:
+            link = tarfile.TarInfo(name)
+            link.type, link.linkname = tarfile.SYMTYPE, str(target)
+            archive.addfile(link)
+        for name, data in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(data)
+            archive.addfile(member, io.BytesIO(data))
+    return packed.getvalue()
+
+
+def deb(files):
+    members = {"debian-binary": b"2.0", "data.tar.xz": tar(files)}
+    return b"!<arch>\n" + b"".join(
+        f"{name:<48}{len(data):<10}`\n".encode() + data + b"\n" * (len(data) % 2)
+        for name, data in members.items()
+    )
+
+
+TREE = {"top/version.txt": b"9.9.0", "top/aten/src/ATen/a.cpp": b"code"}
+
+
+@pytest.fixture
+def mirror(tmp_path, monkeypatch):
+    """Gives a function that publishes release 9.9 and returns the mirror's address."""
+    monkeypatch.setenv("TORCHDBG_CACHE", str(tmp_path / "cache"))
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    server = http.server.HTTPServer(("127.0.0.1", 0), handler)
+    threading.Thread(target=server.serve_forever).start()
+
+    def publish(source):
+        headers = deb({"./usr/include/fmt/core.h": b"header", "./usr/lib/libfmt.a": b""})
+        downloads = []
+        for name, data in (("source+dfsg.tar.xz", source), ("headers~1.deb", headers)):
+            (tmp_path / name).write_bytes(data)
+            downloads.append(debian.Download(name, hashlib.sha256(data).hexdigest()))
+        monkeypatch.setitem(debian.RELEASES, "9.9", debian.Release(downloads[0], (downloads[1],)))
+        return f"http://127.0.0.1:{server.server_port}/"
+
+    yield publish
+    server.shutdown()
+    server.server_close()
+
+
+def files_in(folder):
+    return {str(each.relative_to(folder)) for each in folder.rglob("*") if not each.is_dir()}
+
+
+def test_fetches_once(mirror, tmp_path):
+    address = mirror(tar(TREE))
+    tree = debian.fetch("9.9", address, print)
+    header = f"{FETCHED_HEADERS}/fmt/core.h"
+    assert files_in(tree.root) == {"version.txt", "aten/src/ATen/a.cpp", header}
+    (tmp_path / "source+dfsg.tar.xz").unlink()
+    assert debian.fetch("9.9", address, print) == tree
+
+
+@pytest.mark.parametrize(("fault", "message"), [(b"other", "SHA-256"), (None, "404")])
+def test_a_failed_fetch_leaves_nothing_and_can_be_repeated(mirror, tmp_path, fault, message):
+    address = mirror(tar(TREE))
+    published = tmp_path / "source+dfsg.tar.xz"
+    published.write_bytes(fault) if fault else published.unlink()
+    with pytest.raises(TorchdbgError, match=message):
+        debian.fetch("9.9", address, print)
+    assert files_in(tmp_path / "cache") == {"source/9.9.lock"}
+    assert debian.fetch("9.9", mirror(tar(TREE)), print).files_ending("a.cpp")
+
+
+def test_an_archive_stays_inside_its_folder(mirror, tmp_path):
+    outside = tmp_path / "outside"
+    outside.mkdir()
+    with pytest.raises(TorchdbgError, match="outside its folder"):
+        debian.fetch("9.9", mirror(tar({"top/../../../outside/a": b""})), print)
+    debian.fetch("9.9", mirror(tar(TREE | {"top/way/b": b""}, [("top/way", outside)])), print)
+    assert files_in(outside) == set()
+
+
+def test_a_release_that_debian_lacks():
+    with pytest.raises(TorchdbgError, match=r"not 2\.13\.0\. Clone PyTorch at the tag v2\.13\.0"):
+        debian.fetch("2.13.0", None, print)
