@@ -19,6 +19,7 @@ long counter;
 thread_local long per_thread = 100;
 }  // namespace
 
+// Exported, but no use as anchors, since the overlay has its own.
 namespace toy {
 __attribute__((visibility("default"))) thread_local int exported_thread_local;
 __attribute__((visibility("default"))) int anchor() { return exported_thread_local; }

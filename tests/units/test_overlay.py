@@ -23,6 +23,10 @@ int hidden_number = 30;
 int hidden_neighbour() { return 12; }
 int registrations() { static int made; return ++made; }
 extern "C" __attribute__((visibility("default"))) long registered() { return registrations(); }
+namespace toy {
+__attribute__((visibility("default"))) thread_local int other_thread_local;
+__attribute__((visibility("default"))) int other_anchor() { return other_thread_local; }
+}
 namespace { long counter = 5000; }
 long touch_counter() { return ++counter; }
 """

@@ -73,8 +73,7 @@ def gdb():
 @given(text=st.text(st.characters(min_codepoint=1, exclude_categories=["Cs"]), min_size=1))
 def test_quoted_text_reaches_real_gdb_as_one_argument(gdb, text):
     gdb.mi.command(f"-inferior-tty-set {quote(text)}")
-    shown = gdb.mi.console("python print(gdb.parameter('inferior-tty').encode().hex())").console
-    assert bytes.fromhex(shown).decode() == text
+    assert gdb.mi.command("-inferior-tty-show").payload == {"inferior_tty_terminal": text}
 
 
 def test_each_reply_goes_to_its_own_command(gdb):

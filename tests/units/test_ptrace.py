@@ -1,4 +1,4 @@
-"""The reasons for a refused attach, on a made-up /proc: the real settings are not ours to change."""
+"""Reasons for a refused attach, on a made-up /proc: the real settings are not ours to change."""
 
 import os
 

@@ -129,7 +129,7 @@ class Binder:
         return self._anchors[key].name, original.symbol.address - self._anchors[key].address
 
     def _choose_anchor(self, original: Original) -> Symbol:
-        """A name that only this library defines, so that the loader cannot find another."""
+        """A name that only this library defines, so that it cannot come to mean another copy."""
         candidates = [
             symbol
             for symbol in original.binary.index.exported(original.symbol.is_thread_local, 256)
@@ -138,6 +138,7 @@ class Binder:
         names = [symbol.name for symbol in candidates]
         others = (each for each in self._libraries if each is not original.binary)
         elsewhere = {symbol.name for each in others for symbol in each.index.named(names)}
+        elsewhere |= {*self._assembly.definitions, *self._assembly.aliases}
         for symbol in candidates:
             if symbol.name not in elsewhere:
                 return symbol

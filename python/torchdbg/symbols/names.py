@@ -5,7 +5,7 @@ import re
 
 from torchdbg._native import demangle, leading_name
 
-_NOISE = re.compile(r"\(anonymous namespace\)::|\[abi:\w+\]| \[clone [^\]]*\]|\b\w+ thunk to ")
+_NOISE = re.compile(r"\(anonymous namespace\)::|\[abi:\w+\]| \[clone [^\]]*\]|^[\w -]+ thunk to ")
 _TOKEN = re.compile(
     r"""\boperator(?:\(\)|\[\]|\ (?:new|delete)(?:\[\])?|<=>|<<=?|>>=?|->\*?|[-+*/%^&|~!=<>,]{1,2})
       | \boperator\ [\w: ]+[*&]*
