@@ -39,7 +39,7 @@ assert os.path.exists(sysconfig.get_path("include") + "/Python.h")' 2>/dev/null 
   say "installing torchdbg in $VENV"
   [ -x "$VENV/bin/pip" ] || python3 -m venv "$VENV"
   "$VENV/bin/pip" install -q uv -e "$ROOT$extras" >&2
-  echo "$stamp" >"$VENV/.ready$extras"
+  echo "$stamp" | tee "$VENV/.ready" >"$VENV/.ready$extras"
 }
 
 # find_python X.Y: prints the path of that Python.

@@ -199,6 +199,24 @@ def test_python_breakpoint_in_a_callback_from_native_code(each_python, source):
     assert [each for each in languages if each in order] == order
 
 
+def test_a_python_breakpoint_ends_a_native_step(each_python, source):
+    result = batch(
+        each_python,
+        CALLS,
+        *(
+            "c",
+            "tbreak RNN.cpp:1480",
+            "c",
+            f"tbreak {at(CALLS, 'spied = str')}",
+            "next",
+            "continue",
+        ),
+        breaks=[at(CALLS, "with Spy()")],
+    )
+    assert result["next"].startswith("Breakpoint 3, Spy.__torch_dispatch__")
+    assert result["continue"] == "the end"
+
+
 def test_conditions_in_both_languages(old_torch, source):
     result = batch(
         old_torch,

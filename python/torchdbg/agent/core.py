@@ -94,8 +94,9 @@ class Agent:
         if message["type"] == "state":
             self._apply(message)
         elif message["type"] == "interrupt":
-            if self._evaluating is not None:
-                runtime.interrupt_thread(self._evaluating)
+            with self._applying:
+                if (thread := self._evaluating) is not None:
+                    runtime.interrupt_thread(thread)
         else:
             if message["type"] == "gone":
                 self._link = None
@@ -215,7 +216,10 @@ class Agent:
                 return sys.call_tracing(traced, ())
         finally:
             self._evaluating = outer
-            for stream in (sys.stdout, sys.stderr):
+            # The lock makes an interrupt that is on its way strike here, and not in the script.
+            with self._applying:
+                streams = sys.stdout, sys.stderr
+            for stream in streams:
                 with contextlib.suppress(Exception):
                     stream.flush()
 

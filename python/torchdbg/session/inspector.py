@@ -74,12 +74,17 @@ class Inspector:
         return [each for each in threads if not agent or each.tid != agent.listener_tid]
 
     def thread(self, tid: int) -> Thread:
-        if (stopped := self._process.stopped_thread) and stopped.tid == tid:
+        if (stopped := self._process.native_stops.thread) and stopped.tid == tid:
             return stopped
         for thread in self.threads():
             if thread.tid == tid:
                 return thread
         raise TorchdbgError(f"thread {tid} has ended")
+
+    def ident(self, tid: int) -> int:
+        """Python's name for a thread. For a parked one, gdb need not be asked."""
+        parked = self._process.python_stops.idle
+        return parked.thread if parked and parked.stop.tid == tid else self.thread(tid).ident
 
     def stack(self, tid: int) -> Stack:
         if tid not in self._stacks:
@@ -87,11 +92,8 @@ class Inspector:
             with process.native.held():
                 self._python = None
                 stack = self.whole_stack(self.thread(tid))
-            last = process.parked[-1] if process.parked else None
-            is_parked = last is not None and last.stop.tid == tid and not last.is_working
-            if last and is_parked:
-                stack = without_agent(stack) if last.stop.frame else Stack(())
-            # Letting go after the hold counts as running, and has emptied the cache.
+            if (parked := process.python_stops.idle) and parked.stop.tid == tid:
+                stack = without_agent(stack) if parked.stop.frame else Stack(())
             self._stacks[tid] = stack
         return self._stacks[tid]
 
@@ -160,8 +162,6 @@ class Inspector:
 
     def _ask(self, kind: str, tid: int, frames: tuple[Frame, ...], **fields: Any) -> Any:
         process = self._process
-        here = tid == process.stop.tid
-        thread = process.parked[-1].thread if here else self.thread(tid).ident
         depth = next((each.depth for each in frames if each.is_python), 0)
 
         def late(reply: Message) -> None:
@@ -170,7 +170,7 @@ class Inspector:
                 shown = self.decode(value) if value else Unavailable(reply["error"])
                 process.context.emit(Evaluated(shown))
 
-        return process.ask_agent(kind, late, thread=thread, depth=depth, **fields)
+        return process.python_stops.ask(kind, late, thread=self.ident(tid), depth=depth, **fields)
 
     def _in_gdb(self, request: str, tid: int, frame: NativeFrame | None, **fields: Any) -> Any:
         native = self._process.native

@@ -56,7 +56,7 @@ class Native:
         self._closed = False
         try:
             self.debugger.attach(pid)
-            self.first_halt = self.debugger.halt(self._mi.stops.popleft())
+            self._mi.stops.clear()
             self._mi.console("catch exec")
         except (GdbError, GdbDied) as error:
             self.debugger.close()

@@ -41,7 +41,7 @@ class Overlays:
         for overlay in wanted:
             if overlay not in self.installed and overlay not in self.failed:
                 try:
-                    self._process.ask_agent("load", path=str(overlay.library))
+                    self._process.python_stops.ask("load", path=str(overlay.library))
                 except TorchdbgError as error:
                     self._fail(overlay, str(error))
 

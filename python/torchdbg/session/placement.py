@@ -64,9 +64,9 @@ class Placement:
                     if isinstance(each.target, PythonLine)
                 ],
             )
-        if not process.has_native:
+        if process.native_stops.native is None:
             return
-        if agent and agent.has_torch and process.is_parked:
+        if agent and agent.has_torch and process.python_stops.can_answer:
             self.overlays.load_through_agent(self._overlays_wanted())
         with process.native.held():
             self.update_held()

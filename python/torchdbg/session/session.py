@@ -76,15 +76,15 @@ class Session:
                 "If it is a wrapper, give the real interpreter with --python."
             )
         if use_gdb:
-            self.main.attach(hold=False)
+            self.main.native_stops.attach(hold=False)
         else:
-            self.main.ask_agent("admit", pid=-1)
+            self.main.python_stops.ask("admit", pid=-1)
 
     def attach(self, pid: int, source: Path | None) -> None:
         """Stop a process that is already running."""
         self.main = self._add_process(pid, is_main=True)
         self.resolver = Resolver(lambda: self.torch, source, None, self._note)
-        self.main.attach(hold=True)
+        self.main.native_stops.attach(hold=True)
 
     def stop_admitting_tracers(self) -> None:
         if self.main.agent:
@@ -105,8 +105,7 @@ class Session:
 
     @property
     def stopped(self) -> list[Process]:
-        stops = (State.PYTHON_STOP, State.NATIVE_STOP)
-        return [each for each in self.processes.values() if each.state in stops]
+        return [each for each in self.processes.values() if each.is_stopped]
 
     @property
     def was_launched(self) -> bool:
@@ -119,8 +118,7 @@ class Session:
             # While gdb traces the script, only gdb can collect it.
             self.loop.unwatch(self._launch)
         for process in self.processes.values():
-            process.on_agent_gone()
-            process.release()
+            process.drop_gdb()
         if self._launch:
             self._launch.wait()
         for connection in self._connections:
@@ -185,10 +183,10 @@ class Session:
             process = self.processes.get(connection.pid)
             if message["type"] == "hello":
                 process = process or self._add_process(connection.pid, is_main=False)
-                process.on_agent_gone()
+                process.drop_agent()
                 process.agent = Agent(connection, message)
             elif process and process.agent and process.agent.connection is connection:
-                process.on_agent_message(message)
+                process.python_stops.on_message(message)
         if connection.has_ended and connection in self._connections:
             self._on_disconnect(connection)
 
@@ -198,7 +196,7 @@ class Session:
         connection.close()
         process = self.processes.get(connection.pid)
         if process and process.agent and process.agent.connection is connection:
-            process.on_agent_gone()
+            process.drop_agent()
             if not process.is_main:
                 self.processes.pop(process.pid).end(None)
 

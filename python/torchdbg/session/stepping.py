@@ -28,6 +28,7 @@ class Stepper:
 
     def __init__(self, process: Process, thread: Thread, frame: NativeFrame) -> None:
         self._process = process
+        self._stops = process.native_stops
         self._thread = thread
         self._unwinder = process.native.unwinder
         self._start = frame if frame.base else self._unwinder.walk(thread)[0][frame.level]
@@ -80,7 +81,7 @@ class Stepper:
             elif self._process.agent is None and outer and base > self._base:
                 return outer[0]
             else:
-                self._process.step_back_to_python(self._thread, base, python_mode, self._returned)
+                self._stops.step_to_python(self._thread, base, python_mode, self._returned)
                 return None
             halt = yield f"-exec-finish --thread {self._thread.number} --frame {level}"
             if wants_result and self._is_ours(halt, ("function-finished",)):
@@ -104,4 +105,4 @@ class Stepper:
         return frame.file == self._start.file or not is_support_code(frame.file)
 
     def _stop(self, frame: NativeFrame) -> None:
-        self._process.stop_natively(Reason.STEP, self._thread, frame, returned=self._returned)
+        self._stops.stop_at(Reason.STEP, self._thread, frame, returned=self._returned)

@@ -5,7 +5,7 @@ from torchdbg.cli.commands.registry import find, split
 from torchdbg.cli.output import error, say, unexpected
 from torchdbg.cli.view import View
 from torchdbg.errors import TorchdbgError
-from torchdbg.session.process import StoppedMeanwhile
+from torchdbg.session.python_stops import StoppedMeanwhile
 
 __all__ = ["breaking", "data", "execute", "general", "navigation", "running"]
 

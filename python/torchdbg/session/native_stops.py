@@ -1,0 +1,159 @@
+"""A process's native stops: which of gdb's halts the user sees, and how they end."""
+
+from __future__ import annotations
+
+import signal
+from typing import TYPE_CHECKING, Any
+
+from torchdbg.errors import TorchdbgError
+from torchdbg.gdb.debugger import Halt, NativeFrame, Thread
+from torchdbg.session.events import Reason, Stopped
+from torchdbg.session.native import Native
+from torchdbg.session.stepping import Stepper
+from torchdbg.session.wakeup import Wakeup
+from torchdbg.values.model import Value
+
+if TYPE_CHECKING:
+    from torchdbg.session.process import Process
+
+
+class NativeStops:
+    """Lasts as long as one gdb does."""
+
+    def __init__(self, process: Process) -> None:
+        self._process = process
+        self.native: Native | None = None
+        self.stop: Stopped | None = None
+        # During a stop, the thread that must find the agent ready when it returns to Python.
+        self.thread: Thread | None = None
+        self._wakeup = Wakeup(process)
+        self._catch_traps: list[int] = []
+
+    @property
+    def is_stepping(self) -> bool:
+        return self.native is not None and self.native.stepping_thread is not None
+
+    def attach(self, hold: bool) -> Native:
+        process = self._process
+        native = self.native = Native(process.pid, process.launched, process.context.loop, self)
+        if hold:
+            self._stop_in_main_thread(Reason.ATTACH)
+        else:
+            native.resume()
+        return native
+
+    def close(self) -> None:
+        if self.native:
+            self.native.close()
+
+    # Leaving a stop.
+
+    def resume(self) -> None:
+        assert self.thread is not None
+        thread, self.thread, self.stop = self.thread, None, None
+        self._run(thread)
+
+    def _run(self, thread: Thread) -> None:
+        native = self._process.native
+        native.abandon_plan()
+        native.remove_traps(self._catch_traps)
+        self._wakeup.arm(thread)
+        native.resume()
+
+    def step(self, mode: str, thread: Thread, frame: NativeFrame) -> None:
+        process, native = self._process, self._process.native
+        if process.agent is None and frame.line is None and mode != "out":
+            raise TorchdbgError("there are no lines here. Use `finish`, or `break FILE.cpp:LINE`.")
+        stepper = Stepper(process, thread, frame)
+        # An exception can carry the thread past the place where gdb waits for it.
+        if not self._catch_traps:
+            owners = native.unwinder.modules.named("libstdc++")
+            catches = [native.unwinder.address_of(each, "__cxa_begin_catch") for each in owners]
+            self._catch_traps = native.add_traps(catches, lambda _: False)
+        self._wakeup.arm(thread)
+        before = self.stop, self.thread
+        self.stop = self.thread = None
+        process.inspector.forget()
+        try:
+            native.start(stepper.finish() if mode == "out" else stepper.step(mode), thread)
+        except TorchdbgError:
+            self.stop, self.thread = before
+            raise
+
+    def abandon_step(self) -> None:
+        if self.native:
+            self.native.abandon_plan()
+
+    def step_to_python(self, thread: Thread, base: int, mode: str, result: Value | None) -> None:
+        """A step is leaving C++, past the frames whose stack lies below `base`."""
+        process = self._process
+        for frame in process.inspector.whole_stack(thread).frames:
+            if process.agent and frame.is_python and frame.native and frame.native.sp >= base - 1:
+                process.agent.step(mode, thread.ident, frame.depth)
+                process.carried_result = result
+                break
+        else:
+            process.note("no caller has lines to stop at, so the process runs on")
+        self._run(thread)
+
+    def follow_user_command(self) -> None:
+        """After a `gdb` command such as stepi, wherever the process comes to rest is a stop."""
+        if self.stop and self.native and self.native.has_moved:
+            self.stop = self.thread = None
+            self.native.follow_user_command()
+
+    # Reaching one.
+
+    def stop_at(self, reason: Reason, thread: Thread, top: NativeFrame, **facts: Any) -> None:
+        process = self._process
+        self.abandon_step()
+        process.inspector.forget()
+        frame = process.native.unwinder.describe(top)
+        self.stop, self.thread = Stopped(process.pid, reason, thread.tid, frame, **facts), thread
+        process.carried_result = None
+        process.arrive(self.stop)
+
+    def _stop_in_main_thread(self, reason: Reason) -> None:
+        native = self._process.native
+        thread = native.stepping_thread
+        if thread is None:
+            threads = native.debugger.threads()
+            thread = next((each for each in threads if each.tid == native.pid), threads[0])
+        self.stop_at(reason, thread, native.unwinder.walk(thread, 1)[0][0])
+
+    def on_halt(self, halt: Halt, interrupted: bool) -> None:
+        process = self._process
+        process.inspector.forget()
+        ours = process.placement.hits(halt)
+        if halt.signal:
+            self.stop_at(Reason.SIGNAL, halt.thread, halt.top, detail=halt.signal)
+        elif ours or halt.is_foreign:
+            hits = process.breakpoints.count_hits(ours)
+            self.stop_at(Reason.BREAKPOINT, halt.thread, halt.top, breakpoints=hits)
+        elif interrupted:
+            self._stop_in_main_thread(Reason.INTERRUPT)
+        else:
+            process.native.carry_on(halt)
+
+    def on_trouble(self, halt: Halt, error: TorchdbgError) -> None:
+        self._process.note(f"cannot go on: {error}")
+        self.stop_at(Reason.INTERRUPT, halt.thread, halt.top)
+
+    def on_libraries(self) -> None:
+        self._process.placement.update_held()
+
+    def on_native_end(self, record: dict[str, Any]) -> None:
+        process, reason = self._process, record.get("reason")
+        process.drop_gdb()
+        if reason == "gdb-died":
+            process.note("gdb has ended unexpectedly, so C++ breakpoints are gone")
+        elif reason == "exec":
+            process.note(f"pid {process.pid} now runs another program")
+        if not process.launched:
+            process.end(_exit_status(record))
+
+
+def _exit_status(record: dict[str, Any]) -> int | None:
+    if record.get("signal-name") in signal.Signals.__members__:
+        return 128 + signal.Signals[record["signal-name"]]
+    return int(record.get("exit-code", "0"), 8) if "exited" in record.get("reason", "") else None

@@ -1,0 +1,164 @@
+"""A process's Python stops, which its agent reports."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from torchdbg.errors import TorchdbgError
+from torchdbg.process.channel import Message
+from torchdbg.session.agent import Agent
+from torchdbg.session.events import Reason, State, Stopped
+from torchdbg.stack.frames import Frame
+
+if TYPE_CHECKING:
+    from torchdbg.session.process import Process
+
+
+class StoppedMeanwhile(TorchdbgError):
+    def __init__(self) -> None:
+        super().__init__("the process stopped on the way; `continue` lets it finish")
+
+
+@dataclass
+class Parked:
+    stop: Stopped
+    thread: int
+    is_hidden: bool = False
+    is_working: bool = False
+
+
+class PythonStops:
+    def __init__(self, process: Process) -> None:
+        self._process = process
+        # They nest, since an evaluation can reach a breakpoint.
+        self.parked: list[Parked] = []
+        self._main_thread = 0
+
+    @property
+    def _agent(self) -> Agent:
+        assert self._process.agent is not None
+        return self._process.agent
+
+    @property
+    def idle(self) -> Parked | None:
+        """The innermost stop, unless its thread is busy with a request."""
+        return self.parked[-1] if self.parked and not self.parked[-1].is_working else None
+
+    @property
+    def stop(self) -> Stopped | None:
+        idle = self.idle
+        return idle.stop if idle and not idle.is_hidden else None
+
+    @property
+    def can_answer(self) -> bool:
+        return self.idle is not None and self._process.native_stops.stop is None
+
+    def resume(self) -> None:
+        self.parked.pop()
+        self._agent.send("resume")
+
+    def interrupt(self) -> None:
+        if self.parked and self.idle is None:
+            self._agent.send("interrupt")
+        else:
+            self._agent.step("pause", self._main_thread, 0)
+
+    def ask(self, kind: str, late: Callable[[Message], None] | None = None, **fields: Any) -> Any:
+        """Have the parked thread do something. If it stops on the way, `late` gets the reply."""
+        process = self._process
+        if not self.can_answer:
+            raise TorchdbgError("that needs a Python stop")
+        parked, replies, waiting = self.parked[-1], [], True
+
+        def on_reply(reply: Message) -> None:
+            parked.is_working = False
+            replies.append(reply)
+            if not waiting:
+                self._agent.update(step=None)
+                if late:
+                    late(reply)
+                process.announce()
+
+        parked.is_working = True
+        self._agent.request(kind, on_reply, **fields)
+        try:
+            process.context.wait(lambda: replies or process.state is not State.RUNNING, process)
+        finally:
+            waiting = False
+        if process.state is State.GONE:
+            raise TorchdbgError(f"pid {process.pid} has ended")
+        if not replies:
+            raise StoppedMeanwhile
+        if "error" in replies[0]:
+            raise TorchdbgError(replies[0]["error"])
+        return replies[0]["value"]
+
+    def on_message(self, message: Message) -> None:
+        if message["type"] != "stop":
+            self._agent.take(message)
+        elif message["reason"] in ("start", "torch"):
+            self._on_milestone(message)
+        else:
+            self._on_stop(message)
+
+    def _on_milestone(self, message: Message) -> None:
+        """The process has started, or has loaded torch: a time to place breakpoints."""
+        process, agent, settings = self._process, self._agent, self._process.settings
+        stop = Stopped(process.pid, Reason.START, message["tid"], None)
+        parked = Parked(stop, message["thread"], is_hidden=True)
+        self.parked.append(parked)
+        starting = message["reason"] == "start"
+        first = starting and not self._main_thread
+        if starting:
+            self._main_thread = message["thread"]
+            if settings.takes_over_pdb:
+                agent.request("take_pdb", lambda _: None)
+        else:
+            agent.has_torch = True
+        try:
+            if settings.stops and process.is_main and not first:
+                _ = process.native  # gdb has left if another Python was run in this one's place.
+            if settings.stops:
+                process.placement.update()
+        except TorchdbgError as error:
+            process.note(str(error))
+        if first and process.is_main:
+            parked.is_hidden = False
+            process.announce()
+        elif parked in self.parked:
+            self.parked.remove(parked)
+            agent.send("resume")
+
+    def _on_stop(self, message: Message) -> None:
+        process, agent = self._process, self._agent
+        for error in message.get("errors", ()):
+            process.note(error)
+        hits = process.breakpoints.count_hits(message.get("breakpoints", []))
+        # The step may have been called off while this message was on its way.
+        is_current = agent.step_mode and message.get("serial", 0) >= agent.step_serial
+        stepped = message["reason"] == "step" and is_current
+        if hits:
+            reason = Reason.BREAKPOINT
+        elif stepped:
+            reason = Reason.INTERRUPT if agent.step_mode == "pause" else Reason.STEP
+        elif message["reason"] == "call" and process.settings.stops:
+            reason = Reason.CALL
+        else:
+            agent.send("resume")
+            return
+
+        process.native_stops.abandon_step()
+        process.inspector.forget()
+        frame = Frame(is_python=True, **message["frame"])
+        stop = Stopped(process.pid, reason, message["tid"], frame, hits, message.get("detail"))
+        parked = Parked(stop, message["thread"])
+        self.parked.append(parked)
+        returned, process.carried_result = process.carried_result, None
+        if stepped:
+            described = message["returned"]
+            returned = process.inspector.decode(described) if described else returned
+            parked.stop = dataclasses.replace(stop, returned=returned)
+        process.arrive(parked.stop)
