@@ -1,8 +1,10 @@
 // The agent's native half. It links against neither torch nor Python, so one build serves every
-// target: the agent hands it the few interpreter functions that it needs.
+// target: the agent hands it the few interpreter functions and objects that it needs.
 #include <cerrno>
 
 extern "C" {
+
+using TraceFunction = int (*)(void* argument, void* frame, int event, void* value);
 
 // Field for field the same as _Interpreter in agent/runtime.py.
 struct Interpreter {
@@ -11,7 +13,12 @@ struct Interpreter {
   void (*read_mailbox)();
   void* (*first_thread)(void* interpreter);
   void* (*next_thread)(void* thread);
-  int (*set_trace)(void* thread, void* function, void* argument);
+  int (*set_trace)(void* thread, TraceFunction function, void* argument);
+  void* (*call)(void* callable, const char* format, ...);
+  void (*release)(void* object);
+  void* none;
+  void* on_event;
+  unsigned long wanted_events;  // A bit for each PyTrace_* number.
 };
 
 Interpreter torchdbg_interpreter;
@@ -28,12 +35,22 @@ long torchdbg_wake() {
   return 1;
 }
 
-// Sets a trace function on every thread. The same loop in Python could lose the GIL
-// between two steps, and go on with a thread that has ended.
-void torchdbg_trace_threads(void* interpreter, void* function) {
-  for (void* thread = torchdbg_interpreter.first_thread(interpreter); thread;
-       thread = torchdbg_interpreter.next_thread(thread)) {
-    torchdbg_interpreter.set_trace(thread, function, nullptr);
+// sys.settrace would turn itself off at the first exception that passes through it, such as a
+// RecursionError or one from a signal handler. This lets the exception through and stays on.
+int torchdbg_trace(void*, void* frame, int event, void* value) {
+  const auto& python = torchdbg_interpreter;
+  if (!(python.wanted_events >> event & 1)) return 0;
+  void* result = python.call(python.on_event, "OiO", frame, event, value ? value : python.none);
+  python.release(result);
+  return result ? 0 : -1;
+}
+
+// Turns tracing on, or off if `argument` is null, for every thread. The same loop in Python could
+// lose the GIL between two steps, and go on with a thread that has ended.
+void torchdbg_trace_threads(void* interpreter, void* argument) {
+  const auto& python = torchdbg_interpreter;
+  for (void* each = python.first_thread(interpreter); each; each = python.next_thread(each)) {
+    python.set_trace(each, argument ? torchdbg_trace : nullptr, argument);
   }
 }
 }

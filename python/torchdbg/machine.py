@@ -12,6 +12,7 @@ from torchdbg.errors import TorchdbgError
 
 PAGE_SIZE = 4096
 JUMP_SIZE = 14
+RESULT_REGISTER = "rax"
 
 # Callees may use this much below the stack pointer without moving it.
 _RED_ZONE = 128

@@ -205,7 +205,7 @@ def test_a_python_breakpoint_ends_a_native_step(each_python, source):
         CALLS,
         *(
             "c",
-            "tbreak RNN.cpp:1480",
+            "tbreak RNN.cpp:1483",
             "c",
             f"tbreak {at(CALLS, 'spied = str')}",
             "next",
@@ -276,7 +276,8 @@ def test_argument_kinds(old_torch, source):
             "p input[1].item()",
             "p input.t()",
         ),
-        *("c", "p bias_opt", "c", "p input", "delete 1", "tbreak at::native::constant_pad_nd"),
+        *("c", "p bias_opt", "p bias_opt->sizes()[0]", "until 84", "p bias->size(-1)", "p *bias"),
+        *("c", "p input", "delete 1", "tbreak at::native::constant_pad_nd"),
         *("delete 2", "continue", "p pad", "p value", "p pad[1]", "p pad[2]"),
         breaks=[f"native/Linear.cpp:{linear}", f"PadNd.cpp:{pad}"],
     )
@@ -286,6 +287,8 @@ def test_argument_kinds(old_torch, source):
     absent, present = result.replies("p bias_opt")
     assert absent in ("nullopt", "undefined tensor")
     assert present.startswith("float32 [4] cpu  min 1 max 1")
+    assert result["p bias_opt->sizes()[0]"] == result["p bias->size(-1)"] == "4"
+    assert result["p *bias"] == present
     assert "3 elements" in result["p input[1].item()"]
     assert "would call a function" in result["p input.t()"]
     assert (result["p pad"], result["p value"], result["p pad[1]"]) == ("[1, 2]", "1.5", "2")

@@ -1,8 +1,11 @@
 """Breakpoints, stepping and evaluation in Python."""
 
+import os
 import re
+import signal
+from pathlib import Path
 
-from harness import PROGRAMS, at, batch, line_of
+from harness import PROGRAMS, at, batch, line_of, session
 
 SCRIPT = PROGRAMS / "plain_python.py"
 
@@ -190,3 +193,64 @@ def test_tensors_in_a_python_stop(new_torch):
 def test_escape_codes_in_values_stay_text(old_torch):
     command = r"p type('T', (), {'__repr__': lambda _: '\x1b[2Jboo\x07'})()"
     assert batch(old_torch, SCRIPT, command)[command] == r"\x1b[2Jboo\x07"
+
+
+AWKWARD = PROGRAMS / "awkward_python.py"
+
+
+def test_each_pass_through_a_line_stops_once(each_python):
+    lines = [at(AWKWARD, text) for text in ("nullcontext", "if isinstance")]
+    result = batch(each_python, AWKWARD, *["c"] * 6, breaks=["looping", *lines])
+    numbers = [re.match(r"Breakpoint (\d)|", each)[1] for each in result.replies("c")]
+    assert numbers == ["1", "2", "3", "2", "3", None]
+
+
+def test_breakpoints_outlast_what_the_script_does(each_python):
+    texts = ('"recursion"', '"soon"', '"a handler"', '"closing"')
+    debugger = session(
+        "--python", each_python, *(f"-b{at(AWKWARD, each)}" for each in texts), AWKWARD
+    )
+    pid = int(debugger.expect(r"pid (\d+)")[0][1])
+    for text in texts:
+        assert text in debugger.ask("continue")
+        if text == '"soon"':
+            # Its handler raises while the thread is parked.
+            os.kill(pid, signal.SIGUSR1)
+            assert debugger.ask("p after") == "'recursion'"
+    assert debugger.ask("p reused.name") == "'/dev/null'"
+    debugger.send("continue")
+    assert debugger.finish().status == 0
+
+
+def test_finish_waits_for_a_coroutines_result(each_python):
+    result = batch(each_python, AWKWARD, "c", "finish", breaks=["slow_five"])
+    assert shown(result["finish"]) == "return five"
+    assert result["finish"].endswith("Returned: 5")
+
+
+def test_a_display_that_reaches_a_breakpoint_is_removed(old_torch):
+    commands = ("c", "display double(1)", "info display")
+    result = batch(old_torch, SCRIPT, *commands, breaks=["main", "double"])
+    assert "has been removed\nBreakpoint 2, double" in result["display double(1)"]
+    assert result["info display"] == "There are none."
+
+
+def test_breakpoint_call_in_a_compiled_function(new_torch):
+    Path("main.py").write_text(
+        "import torch\n"
+        "@torch.compile(backend='eager')\n"
+        "def f(x):\n    y = x + 1\n    breakpoint()\n    return y * 2\n"
+        "print(f(torch.ones(1)).item())\n"
+    )
+    result = batch(new_torch, "main.py", "c", "p (lambda a: a + 1)(torch.ones(1))")
+    assert result["p (lambda a: a + 1)(torch.ones(1))"] == "float32 [1] cpu  value 2.0"
+    assert "_torchdbg_agent" not in result.text
+    assert (result["#"], result.status) == ("4.0", 0)
+
+
+def test_breakpoint_on_a_thread_that_autograd_starts(each_python):
+    script = PROGRAMS / "reentrant_backward.py"
+    check = "p threading.get_native_id() == os.getpid()"
+    result = batch(each_python, script, "c", check, "bt", breaks=[at(script, "innermost =")])
+    assert result[check] == "False"
+    assert re.search(r"C\+\+ +torch::autograd::Engine::", result["bt"])

@@ -13,7 +13,7 @@ from queue import SimpleQueue
 from types import FrameType, ModuleType
 from typing import Any
 
-from . import evaluation, runtime
+from . import dynamo, evaluation, runtime
 from .hooks import ImportWatcher
 from .link import Link, Message
 from .rules import Rules, frames_of
@@ -37,6 +37,7 @@ class Agent:
         self._runtime = runtime.Runtime(runtime_path, self._on_mail)
         self._imports = ImportWatcher(lambda: self._stop("torch", None))
         self._tracer = make_tracer(self._rules, self._on_position, self._runtime, self._imports)
+        self._imports.after_import("torch._dynamo.trace_rules", dynamo.skip_agent)
         self._reset()
 
     def _reset(self) -> None:
@@ -56,10 +57,17 @@ class Agent:
             return  # The debugger has gone, and the script runs on without it.
         runtime.admit_tracer(link.debugger_pid)
         link.send(
-            {"type": "hello", "torch": self._imports.torch_is_loaded, **self._runtime.addresses()}
+            {"type": "hello", "torch": self._imports.torch_is_loaded, **self._runtime.facts()}
         )
         link.listen(self._on_listening, self._on_message)
         self._stop("start", None)
+
+    def _reconnect(self) -> None:
+        """The script has closed our descriptor, as a daemon does."""
+        if self._link:
+            self._link.close()
+        self._link, self._serial = None, 0
+        self.connect()
 
     def after_fork(self) -> None:
         if self._link is None:
@@ -138,7 +146,9 @@ class Agent:
     # On the parked thread.
 
     def _stop(self, reason: str, frame: FrameType | None, **facts: object) -> None:
-        with _Marked(self._busy, True), self._parking:
+        if self._link and not self._link.is_intact:
+            self._reconnect()
+        with _Marked(self._busy, True), self._parking, dynamo.Paused():
             if self._link is None:
                 return
             thread = _thread.get_ident()
@@ -159,9 +169,6 @@ class Agent:
                 }
             self._send(message)
             self._serve()
-            if frame is not None:
-                # Python 3.11 copies f_locals back after a trace call, so it must not be stale.
-                frame.f_locals  # noqa: B018
 
     def _serve(self) -> None:
         raised: BaseException | None = None

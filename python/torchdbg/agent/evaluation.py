@@ -43,6 +43,10 @@ def execute(code: CodeType, frame: FrameType | None) -> None:
         if name not in before or before[name] is not value:
             is_global = name in frame.f_globals and name not in _own_names(frame.f_code)
             (frame.f_globals if is_global else local_names)[name] = value
+    for name in before.keys() - after.keys():
+        if name not in frame.f_globals or name in _own_names(frame.f_code):
+            raise NotImplementedError(f"a local cannot be deleted from here; assign None to {name}")
+        del frame.f_globals[name]
     runtime.store_locals(frame, local_names)
 
 

@@ -3,6 +3,7 @@
 import _thread
 import contextlib
 import json
+import os
 import signal
 import socket
 import struct
@@ -21,14 +22,24 @@ class Link:
         except OSError:
             self._socket.close()
             raise
+        self._identity = os.fstat(self._socket.fileno()).st_ino
         self._sending = _thread.RLock()
         credentials = self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
         self.debugger_pid: int = struct.unpack("3i", credentials)[0]
 
+    @property
+    def is_intact(self) -> bool:
+        """Whether the descriptor is still our socket, and not by now something of the script's."""
+        try:
+            return os.fstat(self._socket.fileno()).st_ino == self._identity
+        except OSError:
+            return False
+
     def send(self, message: Message) -> None:
         """If the debugger has gone, the listener finds out and says so."""
         with self._sending, contextlib.suppress(OSError):
-            self._socket.sendall(json.dumps(message).encode() + b"\n", socket.MSG_NOSIGNAL)
+            if self.is_intact:
+                self._socket.sendall(json.dumps(message).encode() + b"\n", socket.MSG_NOSIGNAL)
 
     def listen(self, on_start: Callable[[], None], on_message: Callable[[Message], None]) -> None:
         """Receive on a thread that `threading` does not list. The last message is "gone"."""
@@ -43,14 +54,18 @@ class Link:
         on_start()
         pending = b""
         try:
-            while received := self._socket.recv(1 << 16):
+            while self.is_intact and (received := self._socket.recv(1 << 16)):
                 *lines, pending = (pending + received).split(b"\n")
                 for line in lines:
                     on_message(json.loads(line))
         except OSError:
             pass
         finally:
-            on_message({"type": "gone"})
+            if self.is_intact:
+                on_message({"type": "gone"})
 
     def close(self) -> None:
-        self._socket.close()
+        if self.is_intact:
+            self._socket.close()
+        else:
+            self._socket.detach()

@@ -10,6 +10,7 @@ from . import evaluation
 from .plumbing import EVALUATION_FILE, plumbing_kind
 
 _COROUTINE = 0x80 | 0x200
+_COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 
 
 def frames_of(thread: int) -> list[FrameType]:
@@ -33,15 +34,17 @@ class Step:
         self.mode: str = wanted["mode"]
         self.thread: int | None = wanted["thread"]
         self.enters = self.mode in ("into", "pause")
-        # `finish` stops as soon as the caller runs again, in the middle of its line.
-        self.by_instruction = self.mode in ("out", "back")
         frames = frames_of(self.thread)[: wanted["depth"]] if self.thread else []
         self.start = frames[-1] if frames else None
         self.past_line = self.start.f_lineno if self.start and self.mode == "until" else 0
         self.returned: list[object] = []
+        self.awaits = bool(self.start and self.start.f_code.co_flags & _COROUTINE)
+        # `finish` stops as soon as the caller runs again, in the middle of its line. But each await
+        # runs a coroutine's callers too, so that one stops in its own frame, as it returns.
+        self.by_instruction = self.mode == "back" or (self.mode == "out" and not self.awaits)
 
         callers = [frame for frame in frames[:-1] if not _is_plumbing(frame.f_code)]
-        if self.start and self.start.f_code.co_flags & _COROUTINE:
+        if self.awaits:
             # An await passes through the event loop, where nobody wants to stop.
             callers = [frame for frame in callers if frame.f_code.co_flags & _COROUTINE]
         self.frames = {*callers, *(frames[-1:] if self.mode != "out" else [])}
@@ -104,8 +107,12 @@ class Rules:
         step = self.step
         if step is None or step.thread not in (None, thread):
             return False
+        if frame.f_lineno is None:
+            return False  # As on the way into an exception handler.
+        if frame is step.start and step.awaits and step.returned:
+            return True
         if frame in step.frames:
-            still_behind = frame is step.start and (frame.f_lineno or 0) <= step.past_line
+            still_behind = frame is step.start and frame.f_lineno <= step.past_line
             return step.by_instruction or (new_line and not still_behind)
         return new_line and self._may_enter(step, frame.f_code)
 
@@ -113,7 +120,7 @@ class Rules:
         """The breakpoints that stop at this line now, and the errors of their conditions."""
         numbers, errors = [], []
         for each in self.lines_of(frame.f_code).get(frame.f_lineno, ()):
-            if _resumes_statement(frame, each["last_line"]):
+            if not _is_new_arrival(frame, each):
                 continue
             try:
                 if each["condition"]:
@@ -130,11 +137,13 @@ class Rules:
         return numbers, errors
 
 
-def _resumes_statement(frame: FrameType, last_line: int) -> bool:
-    """A call written over several lines comes back to its first one. That is not a new hit."""
-    if last_line <= frame.f_lineno:
-        return False
-    for start, end, line in frame.f_code.co_lines():
-        if start < frame.f_lasti <= end:
-            return line is not None and frame.f_lineno < line <= last_line
-    return False
+def _is_new_arrival(frame: FrameType, breakpoint: dict[str, Any]) -> bool:
+    """The interpreter can report a line several times for one pass through it."""
+    code, line = frame.f_code, frame.f_lineno
+    if code.co_name in _COMPREHENSIONS and code.co_firstlineno == line:
+        return False  # The frame that made it has had that line.
+    earlier = [each for start, _, each in code.co_lines() if start < frame.f_lasti and each]
+    if breakpoint["at_entry"]:
+        return line not in earlier
+    # A call written over several lines comes back to its first, and so does the end of a `with`.
+    return not (earlier and line < earlier[-1] <= breakpoint["last_line"])

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import struct
+import sys
 from collections.abc import Callable
 from types import FrameType
 
@@ -10,9 +11,6 @@ MAILBOX_SIZE = 1 << 20
 _PR_SET_PTRACER = 0x59616D61
 
 _Callback = ctypes.PYFUNCTYPE(None)
-_TraceFunction = ctypes.PYFUNCTYPE(
-    ctypes.c_int, ctypes.c_void_p, ctypes.py_object, ctypes.c_int, ctypes.c_void_p
-)
 # A handle of our own, so that setting types here changes nothing for the script.
 _python = ctypes.PyDLL(None)
 _libc = ctypes.CDLL(None)
@@ -21,17 +19,19 @@ _libc = ctypes.CDLL(None)
 class _Interpreter(ctypes.Structure):
     """Field for field the same as Interpreter in csrc/runtime/runtime.cpp."""
 
-    _fields_ = [
-        (name, ctypes.c_void_p)
-        for name in (
-            "fetch_error",
-            "restore_error",
-            "read_mailbox",
-            "first_thread",
-            "next_thread",
-            "set_trace",
-        )
-    ]
+    _fields_ = (
+        ("fetch_error", ctypes.c_void_p),
+        ("restore_error", ctypes.c_void_p),
+        ("read_mailbox", ctypes.c_void_p),
+        ("first_thread", ctypes.c_void_p),
+        ("next_thread", ctypes.c_void_p),
+        ("set_trace", ctypes.c_void_p),
+        ("call", ctypes.c_void_p),
+        ("release", ctypes.c_void_p),
+        ("none", ctypes.py_object),
+        ("on_event", ctypes.py_object),
+        ("wanted_events", ctypes.c_ulong),
+    )
 
 
 def _address(function: object) -> int | None:
@@ -43,17 +43,37 @@ class Runtime:
         self._library = ctypes.PyDLL(path)
         self._mailbox = ctypes.create_string_buffer(MAILBOX_SIZE)
         self._read_mailbox = _Callback(lambda: on_mail(self._mail()))
-        self._trace_functions: dict[object, object] = {}
-        table = _Interpreter.in_dll(self._library, "torchdbg_interpreter")
+        table = self._table = _Interpreter.in_dll(self._library, "torchdbg_interpreter")
         table.fetch_error = _address(_python.PyErr_Fetch)
         table.restore_error = _address(_python.PyErr_Restore)
         table.read_mailbox = _address(self._read_mailbox)
         table.first_thread = _address(_python.PyInterpreterState_ThreadHead)
         table.next_thread = _address(_python.PyThreadState_Next)
         table.set_trace = _address(getattr(_python, "_PyEval_SetTrace", None))
+        table.call = _address(_python.PyObject_CallFunction)
+        table.release = _address(_python.Py_DecRef)
+        table.none = None
+        self._tracing_bytes = [] if hasattr(sys, "monitoring") else self._find_tracing_bytes()
 
-    def addresses(self) -> dict[str, int | None]:
+    def _find_tracing_bytes(self) -> list[tuple[int, int]]:
+        """What tracing changes in a new thread state, seen on one that is made for the purpose."""
+        _python.PyThreadState_New.restype = ctypes.c_void_p
+        address = _python.PyThreadState_New(_interpreter())
+        state = ctypes.c_void_p(address)
+        # It points to its own last member, which starts with the flag that turns tracing on.
+        words = (ctypes.c_size_t.from_address(address + at).value for at in range(0, 128, 8))
+        size = next((word - address + 4 for word in words if 0 < word - address < 1024), 0)
+        before = ctypes.string_at(address, size)
+        _python._PyEval_SetTrace(state, self._library.torchdbg_trace, None)
+        after = ctypes.string_at(address, size)
+        _python.PyThreadState_Clear(state)
+        _python.PyThreadState_Delete(state)
+        return [(at, byte) for at, byte in enumerate(after) if byte != before[at]]
+
+    def facts(self) -> dict[str, object]:
+        """What the debugger needs to reach in."""
         return {
+            "tracing_bytes": self._tracing_bytes,
             "wake": _address(self._library.torchdbg_wake),
             "mailbox": ctypes.addressof(self._mailbox),
             "mailbox_size": MAILBOX_SIZE,
@@ -63,12 +83,19 @@ class Runtime:
         (size,) = struct.unpack_from("<I", self._mailbox)
         return bytes(memoryview(self._mailbox)[4 : 4 + size])
 
-    def trace_threads(self, function: Callable[[int, FrameType, int, int], int]) -> None:
-        """Give every thread a C-level trace function. Python 3.11 has no public way."""
-        pointer = self._trace_functions.setdefault(function, _TraceFunction(function))
-        _python.PyInterpreterState_Get.restype = ctypes.c_void_p
-        interpreter = ctypes.c_void_p(_python.PyInterpreterState_Get())
-        self._library.torchdbg_trace_threads(interpreter, pointer)
+    def trace_threads(
+        self, on_event: Callable[[FrameType, int, object], None], events: list[int], shown: object
+    ) -> None:
+        """Trace every thread, or with no events none. sys.gettrace() will give `shown`."""
+        self._table.on_event = on_event
+        self._table.wanted_events = sum(1 << event for event in events)
+        argument = ctypes.py_object(shown) if events else None
+        self._library.torchdbg_trace_threads(_interpreter(), argument)
+
+
+def _interpreter() -> ctypes.c_void_p:
+    _python.PyInterpreterState_Get.restype = ctypes.c_void_p
+    return ctypes.c_void_p(_python.PyInterpreterState_Get())
 
 
 def admit_tracer(pid: int) -> None:
@@ -83,10 +110,6 @@ def load_library(path: str) -> None:
 
 def interrupt_thread(ident: int) -> None:
     _python.PyThreadState_SetAsyncExc(ctypes.c_ulong(ident), ctypes.py_object(KeyboardInterrupt))
-
-
-def object_at(address: int | None) -> object:
-    return ctypes.cast(address, ctypes.py_object).value if address else None
 
 
 def store_locals(frame: FrameType, changed: object) -> None:

@@ -1,4 +1,4 @@
-"""Line events from the interpreter: sys.monitoring where it exists, and sys.settrace before."""
+"""Line events from the interpreter: sys.monitoring where it exists, and C-level tracing before."""
 
 import opcode
 import sys
@@ -8,12 +8,13 @@ from typing import Any
 
 from .hooks import ImportWatcher
 from .rules import Rules, frames_of
-from .runtime import Runtime, object_at
+from .runtime import Runtime
 
 # Called with the frame, and whether it is starting a line.
 OnPosition = Callable[[FrameType, bool], None]
 
-_C_EVENTS = {0: "call", 2: "line", 3: "return", 7: "opcode"}
+_CALL, _LINE, _RETURN, _OPCODE = 0, 2, 3, 7
+_ENDINGS = ("RETURN_VALUE", "YIELD_VALUE")
 
 
 class Tracer:
@@ -28,10 +29,12 @@ class Tracer:
     def reenter(self) -> None:
         """Call inside sys.call_tracing."""
 
-    def _on_return(self, frame: FrameType, value: object) -> None:
+    def _on_return(self, frame: FrameType, value: object, is_yield: bool) -> None:
         step = self._rules.step
-        if step and step.mode == "out" and frame is step.start:
+        if step and step.mode == "out" and frame is step.start and not (is_yield and step.awaits):
             step.returned = [value]
+            if step.awaits:
+                self._on_position(frame, False)
 
 
 class Monitoring(Tracer):
@@ -50,14 +53,14 @@ class Monitoring(Tracer):
         while self._watched:
             api.set_local_events(tool, self._watched.pop(), 0)
         api.set_events(tool, 0 if self._rules.idle else events.LINE)
-        if step and step.by_instruction:
-            wanted = dict.fromkeys((frame.f_code for frame in step.frames), events.INSTRUCTION)
-            if step.start:
-                ending = events.PY_RETURN | events.PY_YIELD
-                wanted[step.start.f_code] = wanted.get(step.start.f_code, 0) | ending
-            for code, mask in wanted.items():
-                api.set_local_events(tool, code, mask)
-                self._watched.append(code)
+        frames = step.frames if step and step.by_instruction else ()
+        wanted = dict.fromkeys((frame.f_code for frame in frames), events.INSTRUCTION)
+        if step and step.start and step.mode == "out":
+            ending = events.PY_RETURN | events.PY_YIELD
+            wanted[step.start.f_code] = wanted.get(step.start.f_code, 0) | ending
+        for code, mask in wanted.items():
+            api.set_local_events(tool, code, mask)
+            self._watched.append(code)
         api.restart_events()
 
     def _claim(self) -> int:
@@ -69,7 +72,7 @@ class Monitoring(Tracer):
             api.register_callback(self._tool, events.LINE, self._line)
             api.register_callback(self._tool, events.INSTRUCTION, self._instruction)
             api.register_callback(self._tool, events.PY_RETURN, self._return)
-            api.register_callback(self._tool, events.PY_YIELD, self._return)
+            api.register_callback(self._tool, events.PY_YIELD, self._yield)
         return self._tool
 
     def _line(self, code: CodeType, line: int) -> object:
@@ -82,11 +85,14 @@ class Monitoring(Tracer):
         self._on_position(sys._getframe(1), False)
 
     def _return(self, code: CodeType, offset: int, value: object) -> None:
-        self._on_return(sys._getframe(1), value)
+        self._on_return(sys._getframe(1), value, is_yield=False)
+
+    def _yield(self, code: CodeType, offset: int, value: object) -> None:
+        self._on_return(sys._getframe(1), value, is_yield=True)
 
 
-class SetTrace(Tracer):
-    """Each thread traces only while there is something to stop for."""
+class Tracing(Tracer):
+    """Threads are traced only while there is something to stop for."""
 
     def __init__(
         self, rules: Rules, on_position: OnPosition, runtime: Runtime, imports: ImportWatcher
@@ -94,66 +100,61 @@ class SetTrace(Tracer):
         super().__init__(rules, on_position)
         self._runtime = runtime
         self._threading: ModuleType | None = None
-        self._active = False
+        self._events: list[int] = []
+        # One object each, since the runtime may be calling them when they are set again.
+        self._handlers = self._on_event, self._adopt
         imports.after_import("threading", self._follow_threads)
 
     def _follow_threads(self, threading: ModuleType) -> None:
         self._threading = threading
-        if self._active:
-            threading.settrace(self._call)
+        if self._events:
+            threading.settrace(self._adopt)
 
     def refresh(self) -> None:
-        was_active, self._active = self._active, not self._rules.idle
-        if not (was_active or self._active):
+        step, idle = self._rules.step, self._rules.idle
+        if idle and not self._events:
             return
+        self._events = [] if idle else [_CALL, _LINE]
+        if step and step.mode in ("out", "back"):
+            self._events += [_RETURN, _OPCODE]
         if self._threading:
-            self._threading.settrace(self._call if self._active else None)
-        step = self._rules.step
+            self._threading.settrace(None if idle else self._adopt)
         for thread in sys._current_frames():
             for frame in frames_of(thread):
-                wanted = self._wants(frame) or bool(step and frame is step.start)
-                frame.f_trace = self._event if wanted else None
+                frame.f_trace_lines = idle or self._wants(frame)
                 frame.f_trace_opcodes = bool(step and step.by_instruction and frame in step.frames)
-        self._runtime.trace_threads(self._take_over)
+        self._install()
 
     def reenter(self) -> None:
         # In Python 3.11, sys.call_tracing does not by itself turn the events back on.
-        sys.settrace(self._call if self._active else None)
+        if self._events:
+            self._install()
 
-    def _take_over(self, _argument: int, frame: FrameType, event: int, value: int) -> int:
-        """A thread's first event after a refresh: only it can call sys.settrace for itself."""
-        sys.settrace(self._call if self._active else None)
-        name = _C_EVENTS.get(event)
-        if name == "call":
-            frame.f_trace = self._call(frame, name, None)
-        elif name and frame.f_trace:
-            self._event(frame, name, object_at(value))
-        return 0
+    def _install(self) -> None:
+        self._runtime.trace_threads(self._handlers[0], self._events, self._handlers[1])
+
+    def _adopt(self, frame: FrameType, _event: str, _value: object) -> None:
+        """For sys.settrace: a new thread's, or a script's that puts back what it found."""
+        self._install()
+        self._on_event(frame, _CALL, None)
 
     def _wants(self, frame: FrameType) -> bool:
-        code = frame.f_code
+        code, step = frame.f_code, self._rules.step
         lines = self._rules.lines_of(code)
         if lines and any(line in lines for _, _, line in code.co_lines()):
             return True
-        step = self._rules.step
-        return bool(
-            step and (frame in step.frames or (step.enters and self._rules.may_step_in(code)))
-        )
+        if step is None:
+            return False
+        return frame in step.frames or (step.enters and self._rules.may_step_in(code))
 
-    def _call(self, frame: FrameType, event: str, value: Any) -> Any:
-        return self._event if self._wants(frame) else None
-
-    def _event(self, frame: FrameType, event: str, value: Any) -> Any:
-        if event in ("line", "opcode"):
-            self._on_position(frame, event == "line")
-        elif event == "return" and _returns_normally(frame):
-            self._on_return(frame, value)
-        return frame.f_trace
-
-
-def _returns_normally(frame: FrameType) -> bool:
-    """A frame that is left by an exception also reports a return, of None."""
-    return opcode.opname[frame.f_code.co_code[frame.f_lasti]] in ("RETURN_VALUE", "YIELD_VALUE")
+    def _on_event(self, frame: FrameType, event: int, value: object) -> None:
+        if event == _CALL:
+            frame.f_trace_lines = self._wants(frame)
+        elif event != _RETURN:
+            self._on_position(frame, event == _LINE)
+        # A frame that is left by an exception also reports a return, of None.
+        elif (ending := opcode.opname[frame.f_code.co_code[frame.f_lasti]]) in _ENDINGS:
+            self._on_return(frame, value, is_yield=ending == "YIELD_VALUE")
 
 
 def make_tracer(
@@ -161,4 +162,4 @@ def make_tracer(
 ) -> Tracer:
     if hasattr(sys, "monitoring"):
         return Monitoring(rules, on_position)
-    return SetTrace(rules, on_position, runtime, imports)
+    return Tracing(rules, on_position, runtime, imports)

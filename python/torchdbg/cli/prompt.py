@@ -15,6 +15,8 @@ from torchdbg.cli.commands.registry import COMMANDS, split
 from torchdbg.cli.completion import PromptCompleter
 from torchdbg.cli.view import View
 
+_CTRL_Z = b"\x1a"
+
 
 class _SomethingHappened(Exception):
     pass
@@ -58,7 +60,9 @@ class Prompt:
     def _reclaim_keys(self) -> None:
         if self._view.terminal:
             keys: list[KeyPress] = []
-            unread = self._view.terminal.take_unread().decode(errors="replace")
+            unread = (
+                self._view.terminal.take_unread().replace(_CTRL_Z, b"").decode(errors="replace")
+            )
             Vt100Parser(keys.append).feed_and_flush(unread)
             store_typeahead(self._reader.app.input, keys)
 

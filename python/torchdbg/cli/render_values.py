@@ -77,7 +77,7 @@ class ValueRenderer:
             elif tensor.numel == 0:
                 summary = "empty"
             elif tensor.numel == 1:
-                summary = f"value {self._values(tensor).strip('[]')}"
+                summary = f"value {self._only_value(tensor)}"
             else:
                 wanted = self._all_values or tensor.numel <= few
                 summary = self._summary(tensor)
@@ -106,6 +106,11 @@ class ValueRenderer:
             text += f"  (of the first {found.scanned} elements only)"
         return text
 
+    def _only_value(self, tensor: Tensor) -> str:
+        from torchdbg.values.arrays import to_numpy
+
+        return str(to_numpy(self._read, tensor).flat[0])
+
     def _values(self, tensor: Tensor) -> str:
         import numpy
 
@@ -114,7 +119,7 @@ class ValueRenderer:
         if tensor.numel > _MOST_PRINTED:
             return f"<{tensor.numel} values are too many to print: take a slice, or use `save`>"
         # Unless all digits were asked for, enough to compare by eye.
-        digits = None if self._all_values or tensor.numel == 1 else 6
+        digits = None if self._all_values else 6
         return numpy.array2string(
             to_numpy(self._read, tensor),
             max_line_width=_WIDTH,

@@ -15,6 +15,7 @@ from torchdbg.session.breakpoints import NativeFunction
 from torchdbg.session.events import Ended, Evaluated, Event, Note, Reason, State, Stopped
 from torchdbg.session.inspector import Result
 from torchdbg.session.process import Process
+from torchdbg.session.python_stops import StoppedMeanwhile
 from torchdbg.session.session import Session
 from torchdbg.stack.frames import Frame, Stack
 from torchdbg.values.model import Value
@@ -40,7 +41,7 @@ class View:
         self.stop: Stopped | None = None
         # While the user is typing, events wait here.
         self.held_events: list[Event] | None = None
-        self._last_function: str | None = None
+        self._last_place: tuple[int, str] | None = None
 
     # The selection.
 
@@ -135,9 +136,10 @@ class View:
         frame = stop.frame
         if frame is None:
             return
-        if stop.reason is not Reason.STEP or frame.function != self._last_function or stop.returned:
+        place = stop.tid, frame.function
+        if stop.reason is not Reason.STEP or place != self._last_place or stop.returned:
             say(self._headline(stop), style(frame.function, bold=True), _where(frame))
-        self._last_function = frame.function
+        self._last_place = place
         if stop.reason is Reason.CALL and stop.detail:
             say(stop.detail)
         if frame.line is None and stop.reason in (Reason.ATTACH, Reason.INTERRUPT, Reason.SIGNAL):
@@ -195,6 +197,11 @@ class View:
             if only in (None, number):
                 try:
                     self.show_result(self.evaluate(expression), f"{number}: {expression} = ")
+                except StoppedMeanwhile:
+                    say(f"display {number} reached a breakpoint, so it has been removed")
+                    del self.displays[number]
+                    self.follow()
+                    return
                 except TorchdbgError as problem:
                     if only is not None:
                         error(str(problem))

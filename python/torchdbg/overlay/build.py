@@ -137,7 +137,7 @@ class _Build:
         functions = [*matching.unit, *matching.functions().values()]
         lines = matching.assembly.line_constants()
         agreeing, total = line_evidence(self.host, functions, self.relative, lines)
-        # Now and then the optimiser sets a line number far from the path that goes with it.
+        # Now and then another constant is mistaken for a line number.
         if total - agreeing > max(total * 0.03, min(agreeing, 1)):
             evidence = (
                 f"of {total} line numbers that the wheel has for {self.relative}, "

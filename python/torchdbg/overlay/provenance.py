@@ -30,6 +30,14 @@ def line_evidence(
                 is_path[target] = bool(path.match(host.read(target, _LONGEST_PATH)))
             if is_path[target]:
                 nearby = code[max(offset - _WINDOW, 0) : offset + _WINDOW]
-                total += 1
-                agreeing += not lines.isdisjoint(machine.small_constants(nearby))
+                constants = machine.small_constants(nearby)
+                agrees = not lines.isdisjoint(constants)
+                # With no likely line number beside it, a use says nothing: it was set far off.
+                total += agrees or any(_may_be_line(each, lines) for each in constants)
+                agreeing += agrees
     return agreeing, total
+
+
+def _may_be_line(constant: int, lines: set[int]) -> bool:
+    """Counts are small, and sizes and offsets are multiples of eight."""
+    return 16 < constant < max(lines, default=0) + 1000 and constant % 8 != 0

@@ -16,6 +16,8 @@ class Agent:
         self.connection = connection
         self.wake_address: int = hello["wake"]
         self.has_torch: bool = hello["torch"]
+        # What to change in a new thread's state to trace it; nothing if that needs no help.
+        self.tracing_bytes: list[tuple[int, int]] = hello["tracing_bytes"]
         self.listener_tid: int | None = None
         self.serial = 0
         self.step_serial = 0

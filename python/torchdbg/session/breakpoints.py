@@ -13,6 +13,8 @@ class PythonLine:
     line: int
     # Where the statement that starts on `line` ends.
     last_line: int
+    # It stands for a function, so a loop that comes back to the line does not count.
+    at_entry: bool = False
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ from torchdbg.values.model import Items, Tensor, Text, Unavailable, Value
 from torchdbg.values.plain import show
 from torchdbg.values.tensors import attribute, index
 
-_MEMBER = re.compile(r"(.+)\.(\w+)(\(\))?", re.DOTALL)
+_MEMBER = re.compile(r"(.+)(?:\.|->)(\w+)(?:\(([^()]*)\))?", re.DOTALL)
+_OF_DIMENSION = ("size", "stride")
 # Only then does a suffix apply to all that stands before it, rather than to an operand.
 _ONE_OPERAND = re.compile(r"(?:[\w$.]|::|->)*")
 _BRACKETED = re.compile(r"\([^()]*\)|\[[^\[\]]*\]|<\w+>")
@@ -25,14 +26,21 @@ def evaluate_native(expression: str, in_gdb: Callable[[str], Value], read: Read)
                 base = evaluate(text[:start])
                 if isinstance(base, Tensor):
                     return index(base, _subscript(text[start + 1 : -1], number))
-                if isinstance(base, Items) and base.brackets == "()":  # std::tuple has no [].
+                # gdb knows no [] for a std::tuple, nor for what sizes() gave.
+                if isinstance(base, Items) and (base.brackets == "()" or text[start - 1] == ")"):
                     return _item(base, number(text[start + 1 : -1]))
                 if isinstance(base, Unavailable):
                     return base
             elif member := _MEMBER.fullmatch(text):
                 base = evaluate(member[1])
-                if isinstance(base, Tensor) and (found := _member(base, member[2], read)):
-                    return found
+                if isinstance(base, Tensor):
+                    given = [number(member[3])] if member[2] in _OF_DIMENSION and member[3] else []
+                    if found := _member(base, member[2], given, read):
+                        return found
+        # An optional or a MaybeOwned already shows as the tensor that it holds.
+        is_dereference = text.startswith("*") and _is_one_operand(text[1:])
+        if is_dereference and isinstance(held := evaluate(text[1:]), Tensor):
+            return held
         return in_gdb(text)
 
     def number(text: str) -> int:
@@ -89,7 +97,7 @@ def _item(items: Items, position: int) -> Value:
     return items.items[position]
 
 
-def _member(tensor: Tensor, name: str, read: Read) -> Value | None:
+def _member(tensor: Tensor, name: str, arguments: list[int], read: Read) -> Value | None:
     match name:
         case "sizes" | "sym_sizes" | "shape" | "strides" if tensor.has_shape:
             numbers = tensor.strides if name == "strides" else tensor.shape
@@ -98,8 +106,8 @@ def _member(tensor: Tensor, name: str, read: Read) -> Value | None:
             return Text(tensor.dtype)
         case "device":
             return Text(tensor.device)
-        case "item":
-            return show(call_method(read, tensor, name))
+        case "item" | "dim" | "numel" | "size" | "stride":
+            return show(call_method(read, tensor, name, arguments))
         case "T" | "is_cpu" | "is_cuda" | "is_meta":
             return attribute(tensor, name)
     return None

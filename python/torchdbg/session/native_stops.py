@@ -5,7 +5,7 @@ from __future__ import annotations
 import signal
 from typing import TYPE_CHECKING, Any
 
-from torchdbg.errors import TorchdbgError
+from torchdbg.errors import Cancelled, TorchdbgError
 from torchdbg.gdb.debugger import Halt, NativeFrame, Thread
 from torchdbg.session.events import Reason, Stopped
 from torchdbg.session.native import Native
@@ -136,7 +136,8 @@ class NativeStops:
             process.native.carry_on(halt)
 
     def on_trouble(self, halt: Halt, error: TorchdbgError) -> None:
-        self._process.note(f"cannot go on: {error}")
+        if not isinstance(error, Cancelled):
+            self._process.note(f"cannot go on: {error}")
         self.stop_at(Reason.INTERRUPT, halt.thread, halt.top)
 
     def on_libraries(self) -> None:

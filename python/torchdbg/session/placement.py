@@ -11,6 +11,7 @@ from torchdbg.gdb.debugger import Halt
 from torchdbg.gdb.mi import GdbError
 from torchdbg.overlay.model import Overlay
 from torchdbg.session.breakpoints import Breakpoint, NativeFunction, NativeLine, PythonLine
+from torchdbg.session.new_threads import NewThreads
 from torchdbg.session.overlays import Overlays
 from torchdbg.symbols.binary import open_binary
 from torchdbg.symbols.functions import find_functions
@@ -31,6 +32,7 @@ class Placement:
     def __init__(self, process: Process) -> None:
         self._process = process
         self.overlays = Overlays(process, self.update_held)
+        self._new_threads = NewThreads(process)
         self._placed: dict[int, _Placed] = {}
 
     def why_not_placed(self, breakpoint: Breakpoint) -> str | None:
@@ -59,6 +61,7 @@ class Placement:
                         "file": str(each.target.file),
                         "line": each.target.line,
                         "last_line": each.target.last_line,
+                        "at_entry": each.target.at_entry,
                     }
                     for each in process.breakpoints.enabled
                     if isinstance(each.target, PythonLine)
@@ -77,6 +80,8 @@ class Placement:
 
     def update_held(self) -> None:
         native, agent = self._process.native, self._process.agent
+        enabled = self._process.breakpoints.enabled
+        self._new_threads.watch(any(isinstance(each.target, PythonLine) for each in enabled))
         wanted = self._native_wanted
         if not (wanted or self._placed or self.overlays.is_waiting):
             native.watch_libraries(False)

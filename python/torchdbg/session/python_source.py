@@ -27,10 +27,11 @@ class PythonSource:
             self.lines = set(range(1, text.count(b"\n") + 2))
 
     def statement_end(self, line: int) -> int:
-        """The last line of the simple statement that starts on this one."""
+        """The last line from which the statement that starts on this one comes back to it."""
         for node in ast.walk(self._tree):
-            if isinstance(node, ast.stmt) and node.lineno == line and not hasattr(node, "body"):
-                return node.end_lineno or line
+            if isinstance(node, ast.stmt) and node.lineno == line:
+                head = getattr(node, "test", None) or getattr(node, "iter", None)
+                return (head if head and hasattr(node, "body") else node).end_lineno or line
         return line
 
     def function_start(self, name: str) -> int | None:

@@ -16,6 +16,7 @@ from torchdbg.source.tree import SourceTree
 from torchdbg.symbols.binary import Binary, open_binary
 from torchdbg.symbols.functions import find_functions, near_names
 
+_MACRO_NOTE = " All the code inside a macro's call, such as AT_DISPATCH, counts as its first line."
 _NATIVE_SUFFIXES = (".cpp", ".cc", ".c", ".h", ".hpp", ".cu", ".cuh")
 
 
@@ -83,7 +84,7 @@ class Resolver:
             return None
         source = PythonSource(self._script)
         line = source.function_start(name)
-        return PythonLine(self._script, line, source.statement_end(line)) if line else None
+        return PythonLine(self._script, line, source.statement_end(line), True) if line else None
 
     # C++.
 
@@ -129,7 +130,7 @@ class Resolver:
                 raise _no_code(file, line, code)
             self._overlays[file] = overlay_for(self._torch(), self.tree, file, self._note)
         if line not in self._overlays[file].lines:
-            raise _no_code(file, line, self._overlays[file].lines)
+            raise _no_code(file, line, self._overlays[file].lines, _MACRO_NOTE)
         return self._overlays[file]
 
     def _native_function(self, name: str, pid: int) -> NativeFunction:
@@ -174,8 +175,9 @@ class _NoCode(TorchdbgError):
     pass
 
 
-def _no_code(file: Path, line: int, lines: Collection[int]) -> _NoCode:
+def _no_code(file: Path, line: int, lines: Collection[int], note: str = "") -> _NoCode:
     before = max((each for each in lines if each < line), default=None)
     after = min((each for each in lines if each > line), default=None)
     nearest = " or ".join(f"{file.name}:{each}" for each in (after, before) if each)
-    return _NoCode(f"line {line} of {file} has no code." + f" Try {nearest}." * bool(nearest))
+    advice = f" Try {nearest}." * bool(nearest)
+    return _NoCode(f"line {line} of {file} has no code.{advice}{note}")

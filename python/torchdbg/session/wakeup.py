@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from torchdbg.gdb.debugger import Halt, Thread
 from torchdbg.session import calls
+from torchdbg.stack.frames import Frame
 
 if TYPE_CHECKING:
     from torchdbg.session.process import Process
@@ -29,13 +30,22 @@ class Wakeup:
         # The interpreter is re-entered by a call from C++, or by the return of its own call.
         unwinder = native.unwinder
         addresses = [unwinder.address_of(unwinder.interpreter, "_PyEval_EvalFrameDefault")]
-        caller = process.inspector.whole_stack(thread).first_python()
+        caller = self._caller(thread)
+        if caller is None and thread.tid != process.pid:
+            # One of OpenMP's, say. Then it is the main thread that will go back to Python.
+            caller = self._caller(process.inspector.thread(process.pid))
         if caller and caller.native and caller.native.level > 0:
             addresses.append(caller.native.pc)
-        self._traps = native.add_traps(addresses, self._caught, thread)
+        # For any thread, so that they come out at the first chance: they make every call slow.
+        self._traps = native.add_traps(addresses, self._caught)
+
+    def _caller(self, thread: Thread) -> Frame | None:
+        return self._process.inspector.whole_stack(thread).first_python()
 
     def _caught(self, halt: Halt) -> bool:
         native, agent = self._process.native, self._process.agent
+        if agent and agent.is_behind and halt.thread.tid == agent.listener_tid:
+            return False  # It is reading the same orders, and may not get to finish.
         native.remove_traps(self._traps)
         if agent is None or not agent.is_behind:
             return False

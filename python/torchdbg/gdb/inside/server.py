@@ -160,6 +160,11 @@ def symbol_files() -> list[str | None]:
 
 
 @_request
+def register(thread: int, which: str) -> int:
+    return int(_select(thread, 0).read_register(which))
+
+
+@_request
 def read(address: int, size: int) -> str:
     return bytes(gdb.selected_inferior().read_memory(address, size)).hex()
 

@@ -117,6 +117,8 @@ class Heap:
             return value if isinstance(value, Tensor) else None
         kind = self.kind(value)
         if kind == "numpy.ndarray":
+            if self.type_name(value) == "MaskedArray":
+                raise NeedsPython("applying a masked array's mask")
             return ndarrays.array(self.objects.memory, value.address)
         if kind == "numpy.generic":
             return ndarrays.scalar(value.address, self.classes.of(value.address).c_name)
