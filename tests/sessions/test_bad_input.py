@@ -114,7 +114,7 @@ def test_source_that_differs_from_the_wheel(old_torch, source, tmp_path, file, o
     text = (copy / file).read_text()
     (copy / file).unlink()
     (copy / file).write_text(text.replace(old, new, 1))
-    result = batch(old_torch, EXAMPLE, breaks=["Dropout.cpp:71"], extra=["--source", copy])
+    result = batch(old_torch, EXAMPLE, breaks=["Dropout.cpp:72"], extra=["--source", copy])
     message = only_error(result)
     assert "does not match torch 2.6.0" in message
     assert evidence in message

@@ -276,7 +276,7 @@ def test_argument_kinds(old_torch, source):
             "p input[1].item()",
             "p input.t()",
         ),
-        *("c", "p bias_opt", "p bias_opt->sizes()[0]", "until 84", "p bias->size(-1)", "p *bias"),
+        *("c", "p bias_opt", "p bias_opt->sizes()[0]", "until 96", "p bias->size(-1)", "p *bias"),
         *("c", "p input", "delete 1", "tbreak at::native::constant_pad_nd"),
         *("delete 2", "continue", "p pad", "p value", "p pad[1]", "p pad[2]"),
         breaks=[f"native/Linear.cpp:{linear}", f"PadNd.cpp:{pad}"],
