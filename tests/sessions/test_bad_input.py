@@ -77,6 +77,7 @@ def test_no_such_process():
         ("nowhere.py:3", "there is no file nowhere.py"),
         (f"{SCRIPT}:1 if (", "not a Python expression"),
         ("native/QuantizedLinear.cpp:42", "it needs the header fbgemm/Fbgemm.h"),
+        ("native/CPUBlas.cpp:330", "whose value in the wheel is not known"),
         ("native/mkldnn/RNN.cpp:565", "it calls oneDNN, whose headers here are of 3.7"),
     ],
 )

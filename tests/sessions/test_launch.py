@@ -227,3 +227,16 @@ def test_wait_leaves_the_script_to_another_debugger(old_torch):
     result = debugger.finish()
     assert "(Pdb) went on" in result.text
     assert result.status == 0
+
+
+def test_the_session_outlives_its_gdb(new_torch):
+    Path("main.py").write_text("import os\nos.getppid()\nafter = 1\n")
+    debugger = session("--python", new_torch, "-b", "getppid", "-b", "main.py:3", "main.py")
+    assert "Breakpoint 1" in debugger.ask("continue")
+    (gdb,) = [each for each in family(debugger.pid) if each.name() == "gdb"]
+    gdb.kill()
+    debugger.expect("gdb has ended unexpectedly")
+    debugger.expect("Breakpoint 2")
+    assert "main.py:3" in debugger.ask("bt")
+    debugger.send("continue")
+    assert debugger.finish().status == 0

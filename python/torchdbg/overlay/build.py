@@ -54,8 +54,9 @@ class _Build:
             raise OverlayRefused(source, f"{self.host.path} was stripped of its symbols")
         if not is_in_wheel(torch, source):
             raise OverlayRefused(source, self._why_absent())
+        wheel_flags.check_defines(source)
         self.compiler = Compiler.find()
-        self.flags = wheel_flags.compile_flags(torch, tree, self.host.path.name)
+        self.flags = wheel_flags.compile_flags(torch, tree)
         self.headers, self.missing = self.compiler.headers(self.flags, source)
 
     def _why_absent(self) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from torchdbg.overlay.compiler import CompileError, Compiler
 from torchdbg.overlay.model import OverlayRefused
-from torchdbg.process.torch_install import MAIN_LIBRARY, TorchInstall
+from torchdbg.process.torch_install import TorchInstall
 from torchdbg.source.tree import FETCHED_HEADERS, SourceTree
 
 _KEPT_FROM_WHEEL = re.compile(
@@ -27,16 +27,27 @@ FOR_DEBUGGING = (
     "-mcmodel=medium",
     "-mlarge-data-threshold=0",
 )
-# PyTorch's build sets these per target, so torch.__config__ does not show them.
-_TARGET_DEFINES = {
-    MAIN_LIBRARY: (
-        "AT_PER_OPERATOR_HEADERS",
-        "CAFFE2_BUILD_MAIN_LIB",
-        "HAVE_AVX2_CPU_DEFINITION",
-        "HAVE_AVX512_CPU_DEFINITION",
-        "FMT_HEADER_ONLY=1",
-    ),
-}
+# PyTorch's build sets these for libtorch_cpu.so on Linux, and torch.__config__ does not show them.
+_TARGET_DEFINES = (
+    "AT_PER_OPERATOR_HEADERS",
+    "CAFFE2_BUILD_MAIN_LIB",
+    "FMT_HEADER_ONLY=1",
+    "HAVE_AVX2_CPU_DEFINITION",
+    "HAVE_AVX512_CPU_DEFINITION",
+    "HAVE_MALLOC_USABLE_SIZE=1",
+    "HAVE_MMAP=1",
+    "HAVE_SHM_OPEN=1",
+    "HAVE_SHM_UNLINK=1",
+    "MINIZ_DISABLE_ZIP_READER_CRC32_CHECKS",
+    "USE_EXTERNAL_MZCRC",
+    "_FILE_OFFSET_BITS=64",
+)
+# These it sets for some wheels or some files, and nothing in a wheel says which.
+_UNKNOWABLE = re.compile(
+    rb"^[ \t]*#[ \t]*(?:if|elif)(?:.*\\\n)*.*?\b(BLAS_HAS_\w+|MKL_HAS_\w+|ONEDNN_UKERNEL_\w+"
+    rb"|TORCH_ENABLE_LLVM|USE_C10D_UCC|USE_CUDA|USE_MIMALLOC\w*)\b",
+    re.MULTILINE,
+)
 # After the wheel's own headers: the tree, its submodules, and what stands in for them.
 _TREE_INCLUDES = (
     "aten/src",
@@ -55,15 +66,16 @@ _LINE_MARKER = re.compile(r'^# \d+ "(.*)"[ \d]*\n', re.MULTILINE)
 
 @dataclass(frozen=True)
 class WheelBuild:
-    """What torch.__config__.show() says."""
+    """What the installed torch says of how it was built."""
 
     config: str
     cxx11_abi: bool
+    features: list[str]
 
     @classmethod
     def of(cls, torch: TorchInstall) -> "WheelBuild":
         answer = torch.probe("build")
-        return cls(answer["config"], answer["cxx11_abi"])
+        return cls(answer["config"], answer["cxx11_abi"], answer["features"])
 
     def find(self, pattern: str) -> str:
         match = re.search(pattern, self.config)
@@ -77,6 +89,7 @@ class WheelBuild:
             f"-std=gnu++{standard}",
             f"-D_GLIBCXX_USE_CXX11_ABI={int(self.cxx11_abi)}",
             *(["-fopenmp"] if self.find(r"USE_OPENMP=(ON|1)") else []),
+            *(f"-D{feature}" for feature in self.features),
             *filter(_KEPT_FROM_WHEEL.match, listed),
         ]
 
@@ -87,15 +100,21 @@ class WheelBuild:
         return bool(pinned or (theirs and (int(theirs) >= 13) == (compiler.major >= 13)))
 
 
-def compile_flags(torch: TorchInstall, tree: SourceTree, host_name: str) -> list[str]:
+def compile_flags(torch: TorchInstall, tree: SourceTree) -> list[str]:
     folders = [torch.include, torch.include / "torch/csrc/api/include"]
     folders += [tree.root / folder for folder in _TREE_INCLUDES]
     return [
         *WheelBuild.of(torch).flags,
         *FOR_DEBUGGING,
-        *(f"-D{define}" for define in _TARGET_DEFINES[host_name]),
+        *(f"-D{define}" for define in _TARGET_DEFINES),
         *(f"-I{folder}" for folder in folders if folder.is_dir()),
     ]
+
+
+def check_defines(source: Path) -> None:
+    if tested := _UNKNOWABLE.search(source.read_bytes()):
+        name = tested[1].decode()
+        raise OverlayRefused(source, f"it depends on {name}, whose value in the wheel is not known")
 
 
 def without_missing_libraries(

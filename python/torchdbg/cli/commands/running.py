@@ -10,8 +10,13 @@ from torchdbg.session.events import Reason
 @command("continue c cont run r", repeats=True)
 def _continue(view: View, _: str) -> None:
     """Run to the next stop. Ctrl-C interrupts."""
+    if view.is_done:
+        raise TorchdbgError("the process has ended")
     with view.running():
-        view.process.resume()
+        # The selected process may have been killed meanwhile, or have lost its gdb.
+        for process in view.session.stopped:
+            if process.stop is view.stop:
+                process.resume()
         view.session.wait()
 
 
