@@ -294,3 +294,17 @@ def test_argument_kinds(old_torch, source):
     assert "would call a function" in result["p input.t()"]
     assert (result["p pad"], result["p value"], result["p pad[1]"]) == ("[1, 2]", "1.5", "2")
     assert "out of range" in result["p pad[2]"]
+
+
+def test_a_line_inside_a_dispatch_macro_of_a_per_cpu_kernel(old_torch, source):
+    text = (source / "aten/src/ATen/native/cpu/LerpKernel.cpp").read_text()
+    before = text[: text.index("[weight_val](scalar_t self_val")]
+    line = before.count("\n") + 2
+    # One element is too few for the vector loop.
+    Path("main.py").write_text("import torch\nprint(torch.ones(1).lerp(torch.tensor([3.0]), 0.25))")
+    commands = ("c", "info args", "bt")
+    result = batch(old_torch, "main.py", *commands, breaks=[f"cpu/LerpKernel.cpp:{line}"])
+    assert "may differ in the last bits" in result.text
+    assert result["info args"].splitlines() == ["self_val = 1", "end_val = 3"]
+    assert "aten::lerp.Scalar" in result["bt"]
+    assert result["#"] == "tensor([1.5000])"

@@ -41,7 +41,7 @@ def test_shortening_keeps_just_the_scopes(scopes, parameters, result, ending):
         ("a::(anonymous namespace)::Cell<b>::operator()(int) const", "a::Cell::operator()"),
         (
             "f(int)::{lambda(long, long)#2}::operator()(long, long) const",
-            "f::{lambda#2}::operator()",
+            "f::{lambda#2}",
         ),
         ("std::ostream& a::operator<< <int>(std::ostream&, int)", "a::operator<<"),
         ("a::operator<(a::B, a::B)", "a::operator<"),

@@ -63,7 +63,7 @@ def host(request, tmp_path_factory):
 
 def match(host, source):
     text = Compiler.find().run([*FOR_DEBUGGING, "-S", source, "-o", "-"])
-    return Matching(source, Assembly(text, str(source)), host, [host])
+    return Matching(source, source.name, Assembly(text, str(source)), host, [host])
 
 
 def test_overlay_runs_on_the_wheels_own_state(host, tmp_path):

@@ -81,12 +81,14 @@ class Assembly:
     def line_constants(self) -> set[int]:
         """The values of __LINE__ that the code passes along with __FILE__."""
         found = set()
+        with_code = {line for each in self.definitions.values() for line in each.lines}
         for label in self._path_labels:
             for index in self.uses.get(label, []):
                 for nearby in self.code[max(index - 12, 0) : index + 12]:
-                    constant = _CONSTANT.match(nearby)
-                    if constant and abs(int(constant[1]) - self._line_at.get(index, 0)) <= 30:
-                        found.add(int(constant[1]))
+                    constant = int(match[1]) if (match := _CONSTANT.match(nearby)) else -99
+                    # Inside a macro's argument, it may be the line of the macro.
+                    if abs(constant - self._line_at.get(index, 0)) <= 30 or constant in with_code:
+                        found.add(constant)
         return found
 
     def _read(self) -> None:

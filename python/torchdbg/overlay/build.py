@@ -19,52 +19,66 @@ from torchdbg.overlay.link import link
 from torchdbg.overlay.matching import Matching
 from torchdbg.overlay.model import LIBRARY_NAME, Overlay, OverlayRefused, Redirect
 from torchdbg.overlay.provenance import line_evidence
+from torchdbg.overlay.variants import Variant, variants_that_run
 from torchdbg.process.torch_install import TorchInstall
 from torchdbg.source.tree import SourceMismatch, SourceTree
 from torchdbg.symbols.binary import Binary
 
 # These only ask what the CPU can do, and have kept their meaning across oneDNN's releases.
 _STABLE_ONEDNN = frozenset(["dnnl_get_effective_cpu_isa", "dnnl_get_cpu_isa_hints"])
+# Even at -O0 these are inlined, and a line that only calls one is then left with no code.
+_PRELUDE = """
+#include <c10/macros/Macros.h>
+#undef C10_ALWAYS_INLINE
+#undef C10_ALWAYS_INLINE_ATTRIBUTE
+#define C10_ALWAYS_INLINE inline
+#define C10_ALWAYS_INLINE_ATTRIBUTE
+"""
 
 
-def is_in_wheel(torch: TorchInstall, source: Path) -> bool:
-    return bool(torch.main_library.index.units(source.name))
-
-
-def overlay_for(
+def overlays_for(
     torch: TorchInstall, tree: SourceTree, source: Path, report: Callable[[str], None]
-) -> Overlay:
-    """`report` is told when a compile starts and ends."""
+) -> tuple[Overlay, ...]:
+    """One for each variant of the file that may run. `report` hears of compiles and caveats."""
+    host = torch.main_library
+    if not host.index.has_symtab:
+        raise OverlayRefused(source, f"{host.path} was stripped of its symbols")
+    if source.suffix == ".h":
+        raise OverlayRefused(source, "it is a header, whose code belongs to the files that use it")
     try:
-        return _Build(torch, tree, source, report).result()
+        variants = variants_that_run(torch, source)
+        if not variants:
+            raise OverlayRefused(source, f"it is not one of the files in {host.path.name}")
+        wheel_flags.check_defines(source)
+        overlays = tuple(_Build(torch, tree, source, each, report).result() for each in variants)
     except CompileError as error:
         raise OverlayRefused(source, f"it does not compile here: {error}") from error
     except OSError as error:
         raise TorchdbgError(f"cannot build the overlay for {source}: {error}") from error
+    if variants[0].name:
+        report(
+            f"the kernels of {source.name} will run unoptimised: many times slower, "
+            "and their results may differ in the last bits"
+        )
+    return overlays
 
 
 class _Build:
     def __init__(
-        self, torch: TorchInstall, tree: SourceTree, source: Path, report: Callable[[str], None]
+        self,
+        torch: TorchInstall,
+        tree: SourceTree,
+        source: Path,
+        variant: Variant,
+        report: Callable[[str], None],
     ) -> None:
         self.torch, self.tree, self.source, self.report = torch, tree, source, report
+        self.variant = variant
         self.relative = str(source.relative_to(tree.root))
         self.host = torch.main_library
-        if not self.host.index.has_symtab:
-            raise OverlayRefused(source, f"{self.host.path} was stripped of its symbols")
-        if not is_in_wheel(torch, source):
-            raise OverlayRefused(source, self._why_absent())
-        wheel_flags.check_defines(source)
         self.compiler = Compiler.find()
-        self.flags = wheel_flags.compile_flags(torch, tree)
+        self.flags = [*wheel_flags.compile_flags(torch, tree), *variant.flags]
         self.headers, self.missing = self.compiler.headers(self.flags, source)
-
-    def _why_absent(self) -> str:
-        if self.source.suffix == ".h":
-            return "it is a header, whose code is spread over the files that include it"
-        if self.source.parent.name == "cpu":
-            return "files that are compiled once for each kind of CPU are not supported"
-        return f"it is not one of the files compiled into {self.host.path.name}"
 
     def result(self) -> Overlay:
         # Our own code decides what the overlay holds, too.
@@ -94,7 +108,8 @@ class _Build:
             scratch.mkdir()
             assembly = self._compile(scratch)
             libraries = self.torch.core_libraries
-            matching = Matching(self.source, assembly, self.host, libraries)
+            unit_name = self.variant.unit_name(self.source)
+            matching = Matching(self.source, unit_name, assembly, self.host, libraries)
             self._check_provenance(matching)
 
             same_names = wheel_flags.WheelBuild.of(self.torch).names_lambdas_like(self.compiler)
@@ -117,7 +132,8 @@ class _Build:
     @contextlib.contextmanager
     def _progress(self) -> Iterator[None]:
         started = time.monotonic()
-        self.report(f"compiling {self.relative} for stepping ...")
+        variant = f" ({self.variant.name})" * bool(self.variant.name)
+        self.report(f"compiling {self.relative}{variant} for stepping ...")
         yield
         self.report(f"compiled in {time.monotonic() - started:.0f} s (cached from now on)")
 
@@ -127,9 +143,9 @@ class _Build:
             flags = wheel_flags.without_missing_libraries(
                 self.compiler, flags, self.source, self.missing, scratch
             )
-        self.compiler.run([*flags, "-S", self.source, "-o", scratch / "plain.s"], scratch)
-        text = (scratch / "plain.s").read_text(encoding="utf-8", errors="surrogateescape")
-        return Assembly(text, str(self.source))
+        (scratch / "prelude.h").write_text(_PRELUDE)
+        flags = [*flags, "-include", str(scratch / "prelude.h")]
+        return Assembly(self.compiler.assemble(flags, self.source, scratch), str(self.source))
 
     def _check_provenance(self, matching: Matching) -> None:
         if missing := matching.missing_exports():

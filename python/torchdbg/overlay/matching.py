@@ -27,14 +27,19 @@ class Original:
 
 class Matching:
     def __init__(
-        self, source: Path, assembly: Assembly, host: Binary, libraries: list[Binary]
+        self,
+        source: Path,
+        unit_name: str,
+        assembly: Assembly,
+        host: Binary,
+        libraries: list[Binary],
     ) -> None:
         self.source = source
         self.assembly = assembly
         self.host = host
         names = [*assembly.definitions, *assembly.aliases, *assembly.uses]
         self._in_host = host.index.named(names)
-        self.unit = self._choose_unit()
+        self.unit = self._choose_unit(unit_name)
         self._shared: dict[str, Original] = {}
         for binary in (host, *(each for each in libraries if each is not host)):
             for symbol in self._in_host if binary is host else binary.index.named(names):
@@ -43,7 +48,7 @@ class Matching:
                     self._shared.setdefault(symbol.name, Original(binary, symbol))
         self._local = {symbol.name: symbol for symbol in self.unit}
 
-    def _choose_unit(self) -> list[Symbol]:
+    def _choose_unit(self, name: str) -> list[Symbol]:
         """The file's local symbols. One name in eight is shared by several files."""
         strong = [each.address for each in self._in_host if each.name in self.assembly.strong]
         shared_names = Counter(each.unit for each in self._in_host)
@@ -53,7 +58,7 @@ class Matching:
             distances = (abs(ours - theirs) for ours in strong[:32] for theirs in code)
             return -shared_names[candidate[0]], min(distances, default=1 << 62)
 
-        units = self.host.index.units(self.source.name)
+        units = self.host.index.units(name)
         return min(((unit, self.host.index.in_unit(unit)) for unit in units), key=unlikeliness)[1]
 
     def original(self, name: str) -> Original | None:

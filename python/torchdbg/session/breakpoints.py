@@ -21,7 +21,8 @@ class PythonLine:
 class NativeLine:
     file: Path
     line: int
-    overlay: Overlay
+    # One for each CPU variant of the file that has code there.
+    overlays: tuple[Overlay, ...]
 
 
 @dataclass(frozen=True)

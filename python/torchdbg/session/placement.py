@@ -39,8 +39,9 @@ class Placement:
         target = breakpoint.target
         if isinstance(target, PythonLine) or breakpoint.number in self._placed:
             return None
-        if isinstance(target, NativeLine) and target.overlay in self.overlays.failed:
-            return f"cannot be hit: {self.overlays.failed[target.overlay]}"
+        for overlay in target.overlays if isinstance(target, NativeLine) else ():
+            if overlay in self.overlays.failed:
+                return f"cannot be hit: {self.overlays.failed[overlay]}"
         return "pending until its code is loaded"
 
     @property
@@ -75,8 +76,8 @@ class Placement:
             self.update_held()
 
     def _overlays_wanted(self) -> list[Overlay]:
-        targets = (each.target for each in self._native_wanted)
-        return list({each.overlay: None for each in targets if isinstance(each, NativeLine)})
+        lines = (each.target for each in self._native_wanted if isinstance(each.target, NativeLine))
+        return list({overlay: None for each in lines for overlay in each.overlays})
 
     def update_held(self) -> None:
         native, agent = self._process.native, self._process.agent
@@ -102,12 +103,12 @@ class Placement:
         modules, target = self._process.native.unwinder.modules, breakpoint.target
         if isinstance(target, NativeFunction):
             return not all(modules.of(path) for path, _ in target.entries)
-        return isinstance(target, NativeLine) and modules.of(target.overlay.host) is None
+        return isinstance(target, NativeLine) and modules.of(target.overlays[0].host) is None
 
     def _where(self, breakpoint: Breakpoint) -> frozenset[int] | NativeLine | None:
         target = breakpoint.target
         if isinstance(target, NativeLine):
-            return target if target.overlay in self.overlays.installed else None
+            return None if set(target.overlays).isdisjoint(self.overlays.installed) else target
         assert isinstance(target, NativeFunction)
         entries = set(target.entries)
         for overlay in self.overlays.installed:

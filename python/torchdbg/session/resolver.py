@@ -16,7 +16,6 @@ from torchdbg.source.tree import SourceTree
 from torchdbg.symbols.binary import Binary, open_binary
 from torchdbg.symbols.functions import find_functions, near_names
 
-_MACRO_NOTE = " All the code inside a macro's call, such as AT_DISPATCH, counts as its first line."
 _NATIVE_SUFFIXES = (".cpp", ".cc", ".c", ".h", ".hpp", ".cu", ".cuh")
 
 
@@ -32,7 +31,7 @@ class Resolver:
         self._tree = SourceTree.open(source) if source else None
         self._script = script
         self._note = note
-        self._overlays: dict[Path, Overlay] = {}
+        self._overlays: dict[Path, tuple[Overlay, ...]] = {}
         self._explained: set[tuple[str, Path]] = set()
         if self._tree:
             self._tree.check(torch())
@@ -110,17 +109,17 @@ class Resolver:
         failures: list[TorchdbgError] = []
         for file in files:
             try:
-                overlay = self._overlay_with_line(file, line)
+                overlays = self._overlays_with_line(file, line)
             except (OverlayRefused, _NoCode) as failure:
                 failures.append(failure)
                 continue
             self._say_which(name, file, files)
-            return NativeLine(file, line, overlay)
+            return NativeLine(file, line, overlays)
         raise failures[0]
 
-    def _overlay_with_line(self, file: Path, line: int) -> Overlay:
+    def _overlays_with_line(self, file: Path, line: int) -> tuple[Overlay, ...]:
         # Slow to import, and not needed for attaching.
-        from torchdbg.overlay.build import overlay_for
+        from torchdbg.overlay.build import overlays_for
 
         if file not in self._overlays:
             texts = file.read_bytes().splitlines()
@@ -128,10 +127,14 @@ class Resolver:
             code = [n for n, text in enumerate(texts, 1) if text.strip()[:2] not in (b"", b"//")]
             if line not in code:
                 raise _no_code(file, line, code)
-            self._overlays[file] = overlay_for(self._torch(), self.tree, file, self._note)
-        if line not in self._overlays[file].lines:
-            raise _no_code(file, line, self._overlays[file].lines, _MACRO_NOTE)
-        return self._overlays[file]
+            self._overlays[file] = overlays_for(self._torch(), self.tree, file, self._note)
+        if found := tuple(each for each in self._overlays[file] if line in each.lines):
+            return found
+        raise _no_code(file, line, {n for each in self._overlays[file] for n in each.lines})
+
+    @property
+    def _overlay_libraries(self) -> set[Path]:
+        return {each.library for overlays in self._overlays.values() for each in overlays}
 
     def _native_function(self, name: str, pid: int) -> NativeFunction:
         for group in self._library_groups(pid):
@@ -139,7 +142,7 @@ class Resolver:
             if found:
                 return NativeFunction(name, tuple(found))
         # Inlined everywhere in the wheel, but a function of its own in an overlay.
-        if any(find_functions(open_binary(each.library), name) for each in self._overlays.values()):
+        if any(find_functions(open_binary(each), name) for each in self._overlay_libraries):
             return NativeFunction(name, ())
         close = near_names(next(self._library_groups(pid)), name)
         hint = f"Did you mean {', '.join(close)}?" if close else "Try `break FILE.cpp:LINE`."
@@ -150,7 +153,7 @@ class Resolver:
         torch = self._torch()
         yield torch.core_libraries
         yield [open_binary(path) for path in torch.other_library_paths]
-        ours = {each.library for each in self._overlays.values()}
+        ours = self._overlay_libraries
         modules = [each for each in Modules(pid).all if each.path.is_absolute()]
         yield [each.binary for each in modules if not each.is_stale and each.path not in ours]
 
@@ -175,9 +178,9 @@ class _NoCode(TorchdbgError):
     pass
 
 
-def _no_code(file: Path, line: int, lines: Collection[int], note: str = "") -> _NoCode:
+def _no_code(file: Path, line: int, lines: Collection[int]) -> _NoCode:
     before = max((each for each in lines if each < line), default=None)
     after = min((each for each in lines if each > line), default=None)
     nearest = " or ".join(f"{file.name}:{each}" for each in (after, before) if each)
     advice = f" Try {nearest}." * bool(nearest)
-    return _NoCode(f"line {line} of {file} has no code.{advice}{note}")
+    return _NoCode(f"line {line} of {file} has no code.{advice}")

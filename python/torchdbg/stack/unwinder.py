@@ -144,4 +144,4 @@ class Unwinder:
             return partial
         name = short_name(symbol.name) if symbol else f"{module.path.name}+{offset:#x}"
         # An inlined function has no symbol of its own.
-        return name if partial is None or name.endswith(partial) else partial
+        return name if partial is None or name.endswith((partial, "}")) else partial

@@ -36,7 +36,7 @@ def shorten(readable: str) -> str:
                 name = ""  # That was the return type.
         elif not token.startswith(" "):
             name += token
-    return name or readable
+    return name.replace("}::operator()", "}") or readable
 
 
 @functools.lru_cache(maxsize=4096)
