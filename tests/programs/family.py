@@ -6,6 +6,7 @@ import threading
 
 WAIT = "import threading; threading.Event().wait()"
 subprocess.Popen([sys.executable, "-c", WAIT])
-subprocess.run(["sh", "-c", "setsid tail -f /dev/null &"], check=True)
+DAEMON = "import subprocess as s; s.Popen(['tail', '-f', '/dev/null'], start_new_session=True)"
+subprocess.run([sys.executable, "-c", DAEMON], check=True)
 print("all started", flush=True)
 threading.Event().wait()

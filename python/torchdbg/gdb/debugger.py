@@ -89,6 +89,7 @@ class Debugger:
         # Our Python's settings would break gdb's own, and debuginfod would use the network.
         dropped = ("PYTHON", "DEBUGINFOD")
         environment = {name: v for name, v in os.environ.items() if not name.startswith(dropped)}
+        environment["LANGUAGE"] = "C"  # A few of its messages are matched.
         environment["TORCHDBG_BOOT"] = str(Path(__file__).parent / "inside" / "boot.py")
         boot = "python import os, runpy; runpy.run_path(os.environ['TORCHDBG_BOOT'])"
         commands = (*_SETTINGS, boot)

@@ -20,6 +20,7 @@ from torchdbg.errors import Cancelled, TorchdbgError
 
 VARIABLE = "TORCHDBG_GDB"
 _WANTED_RECORD = re.compile(rb"\d*\^|[~&]|\*(stopped|running)")
+_EXEC_NOTICE = re.compile(rb'~"[^"]* is executing new program: ')
 _ESCAPED = re.compile(rb'[^ -~]|["\\]')
 
 
@@ -121,6 +122,10 @@ class Mi:
         for line in lines:
             if line.startswith(b"=library-"):
                 self.library_changes += 1
+            elif self.running and _EXEC_NOTICE.match(line):
+                # No *stopped follows if gdb then fails to put our traps into the new program.
+                self.running = False
+                self.stops.append({"reason": "exec"})
             elif _WANTED_RECORD.match(line):
                 self._take(parse_response(line.decode(errors="replace")))
 

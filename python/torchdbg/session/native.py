@@ -96,7 +96,13 @@ class Native:
             self._advance(lambda: plan.send(halt))
 
     def resume(self, command: str = CONTINUE) -> None:
-        self._mi.command(command)
+        try:
+            self._mi.command(command)
+        except GdbError as error:
+            # A fatal signal given to one thread can end the process before gdb resumes the rest.
+            if not _is_about_its_death(error):
+                raise
+            self._mi.stops.append({})
         self._dispatch()
 
     def _advance(self, step: Callable[[], str]) -> None:
@@ -164,7 +170,13 @@ class Native:
         if record.get("reason") == "exec" or "thread-id" not in record:
             self._owner.on_native_end(record)
             return
-        halt = self.debugger.halt(record)
+        try:
+            halt = self.debugger.halt(record)
+        except GdbError as error:
+            if not _is_about_its_death(error):
+                raise
+            self._owner.on_native_end({})
+            return
         interrupted, self._interrupting = self._interrupting, False
         try:
             self._owner.on_halt(self._without_our_reasons(halt), interrupted)
@@ -218,3 +230,8 @@ class Native:
             self._plan = None
             self._loop.unwatch(self._mi)
             self.debugger.close()
+
+
+def _is_about_its_death(error: GdbError) -> bool:
+    signs = ("No such process", "is not being run", "thread has ended")
+    return any(sign in str(error) for sign in signs)
