@@ -19,7 +19,7 @@ from torchdbg import cancel
 from torchdbg.errors import Cancelled, TorchdbgError
 
 VARIABLE = "TORCHDBG_GDB"
-_WANTED_RECORD = re.compile(rb"\d*\^|[~&]|\*(stopped|running)")
+_WANTED_RECORD = re.compile(rb"\d*\^|~|\*(stopped|running)")
 _EXEC_NOTICE = re.compile(rb'~"[^"]* is executing new program: ')
 _ESCAPED = re.compile(rb'[^ -~]|["\\]')
 
@@ -37,7 +37,6 @@ class GdbDied(TorchdbgError):
 class Reply:
     payload: dict[str, Any]
     console: str
-    log: str
 
 
 def find_gdb() -> str:
@@ -75,7 +74,7 @@ class Mi:
         self._pending = b""
         self._token = 0
         self._result: dict[str, Any] | None = None
-        self._text: dict[str, list[str]] = {"console": [], "log": []}
+        self._console: list[str] = []
         self.running = False
         self.library_changes = 0
         # The *stopped records that nobody has dealt with yet.
@@ -87,7 +86,7 @@ class Mi:
     def command(self, text: str, interruptible: bool = False) -> Reply:
         self._token += 1
         self._result = None
-        self._text = {"console": [], "log": []}
+        self._console = []
         try:
             line = memoryview(f"{self._token}{text}\n".encode())
             while line:
@@ -106,7 +105,7 @@ class Mi:
         if self._result["message"] == "error":
             raise GdbError(payload.get("msg", "gdb gave no reason"))
         self.running = self.running or (self._result["message"] == "running" and not self.stops)
-        return Reply(payload, "".join(self._text["console"]), "".join(self._text["log"]))
+        return Reply(payload, "".join(self._console))
 
     def console(self, text: str, interruptible: bool = False) -> Reply:
         return self.command(f"-interpreter-exec console {quote(text)}", interruptible)
@@ -135,9 +134,9 @@ class Mi:
             self.read(left)
 
     def _take(self, record: dict[str, Any]) -> None:
-        if record["type"] in self._text:
+        if record["type"] == "console":
             if self._result is None:
-                self._text[record["type"]].append(record["payload"])
+                self._console.append(record["payload"])
         elif record["type"] == "result":
             if record["token"] == self._token:
                 self._result = record

@@ -32,15 +32,18 @@ class Variant:
 
 def variants_that_run(torch: TorchInstall, source: Path) -> list[Variant]:
     """Those that the wheel has, and may choose on this machine. Overlaying others does nothing."""
-    if source.parent.name != "cpu":
-        wanted = [Variant()]
-    else:
+
+    def is_in_wheel(variant: Variant) -> bool:
+        return bool(torch.main_library.index.units(variant.unit_name(source)))
+
+    wanted = [Variant()]
+    if source.parent.name == "cpu" and is_in_wheel(Variant("DEFAULT")):
         capability = _capability(torch)
-        wanted = [Variant(), Variant("AVX2" if capability == "AVX512" else capability)]
+        wanted = [Variant("AVX2" if capability == "AVX512" else capability)]
         # Each kernel has to ask for AVX-512, so one file can run in both variants.
         if capability == "AVX512" and b"AVX512_DISPATCH" in source.read_bytes():
             wanted.append(Variant("AVX512"))
-    return [each for each in wanted if torch.main_library.index.units(each.unit_name(source))]
+    return list(filter(is_in_wheel, wanted))
 
 
 def _capability(torch: TorchInstall) -> str:

@@ -13,6 +13,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
+from torchdbg.errors import TorchdbgError
 from torchdbg.process.launch import Streams
 
 _INPUT_FLAGS, _LOCAL_FLAGS, _CONTROL_CHARACTERS = 0, 3, 6
@@ -33,7 +34,12 @@ class Terminal:
         if not any(self._is_ours):
             return
         self._outer = next(each for each in (1, 2, 0) if self._is_ours[each])
-        self._master, self._slave = os.openpty()
+        try:
+            self._master, self._slave = os.openpty()
+        except OSError as error:
+            raise TorchdbgError(
+                f"cannot make a terminal for the script: {error.strerror}. Is /dev/pts mounted?"
+            ) from error
         os.set_blocking(self._master, False)
         settings = termios.tcgetattr(self._outer)
         settings[_CONTROL_CHARACTERS][termios.VSUSP] = _DISABLED  # No shell is there to resume it.

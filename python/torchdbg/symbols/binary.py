@@ -8,7 +8,6 @@ from torchdbg import cache
 from torchdbg._native import ElfIndex, Section, Segment
 from torchdbg.errors import TorchdbgError
 
-SECTION_WRITABLE = 1
 SECTION_LOADED = 2
 SECTION_THREAD_LOCAL = 0x400
 _SEGMENT_LOAD = 1

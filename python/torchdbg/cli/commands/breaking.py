@@ -25,7 +25,8 @@ def add(view: View, text: str, temporary: bool = False) -> None:
 def _what(breakpoint: Breakpoint) -> str:
     target = breakpoint.target
     if isinstance(target, NativeFunction):
-        text = target.name + f" ({len(target.entries)} functions)" * (len(target.entries) > 1)
+        count = max(len(target.entries), 1)
+        text = f"{target.name} ({count} C++ function{'s' * (count > 1)})"
     else:
         text = f"{short_path(str(target.file))}:{target.line}"
     return text + f" if {breakpoint.condition}" * bool(breakpoint.condition)

@@ -9,7 +9,7 @@ from torchdbg.cli.view import View
 from torchdbg.errors import TorchdbgError, UsageError
 from torchdbg.session.events import State
 from torchdbg.session.locations import parse_location
-from torchdbg.stack.frames import Stack
+from torchdbg.stack.frames import Frame, Stack
 from torchdbg.symbols.operators import operator_of
 
 _LISTED_LINES = 11
@@ -96,12 +96,17 @@ def _list(view: View, text: str) -> None:
     view.listing = file, last + 1
 
 
+def _dullness(frame: Frame) -> tuple[bool, bool, bool]:
+    in_libc = frame.library is not None and frame.library.name.startswith("libc.so")
+    return bool(frame.fold), frame.line is None, in_libc
+
+
 def show_threads(view: View) -> None:
     inspector = view.process.inspector
     for thread in inspector.threads():
         frames = inspector.stack(thread.tid).frames
-        frame = next((each for each in frames if each.line and not each.fold), None)
-        frame = frame or next(iter(frames), None)
+        # An idle thread is always somewhere in libc. What it belongs to is further out.
+        frame = min(frames, key=_dullness, default=None)
         where = f"{frame.function}  {render_stack.place(frame)}" if frame else "not started"
         mark = "*" if thread.tid == view.tid else " "
         say(f"{mark} {thread.number:<3} tid {thread.tid:<8} {thread.name:<16} {where}")
