@@ -172,6 +172,13 @@ def test_new_breakpoints_from_a_native_stop(each_python, source):
     assert result["#"] + "\n" == plain_output(each_python, EXAMPLE, "--no-onednn")
 
 
+def test_a_line_is_hit_in_the_call_that_is_stopped_at_its_entry(old_torch, source):
+    commands = ("tbreak at::native::lstm", "c", "break RNN.cpp:1462", "continue", "p num_layers")
+    result = batch(old_torch, EXAMPLE, *commands)
+    assert result["continue"].startswith("Breakpoint 2, at::native::lstm at RNN.cpp:1462")
+    assert (result["p num_layers"], result.status) == ("2", 0)
+
+
 def test_python_breakpoint_is_armed_while_the_gil_is_held(each_python):
     """Here the listener thread cannot run, and `x * x` never yields to it."""
     script = PROGRAMS / "operators.py"

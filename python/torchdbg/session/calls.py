@@ -6,7 +6,7 @@ import struct
 from collections.abc import Callable
 
 from torchdbg.errors import TorchdbgError
-from torchdbg.gdb.debugger import Halt
+from torchdbg.gdb.debugger import Halt, NativeFrame, Thread
 from torchdbg.machine import PAGE_SIZE, StubCall
 from torchdbg.session.native import Native
 
@@ -16,7 +16,8 @@ OnReturn = Callable[[int, int], None]
 
 def divert(
     native: Native,
-    halt: Halt,
+    thread: Thread,
+    top: NativeFrame,
     function: int,
     on_return: OnReturn,
     text: str = "",
@@ -28,8 +29,8 @@ def divert(
     All threads run meanwhile, so the call can wait for their locks. A breakpoint at the thread's
     present place is hit again afterwards.
     """
-    call = StubCall(halt.top.pc, halt.top.sp)
-    thread, debugger = halt.thread, native.debugger
+    call = StubCall(top.pc, top.sp)
+    debugger = native.debugger
     stub = _room_for_stub(native)
     frame = call.frame(function, os.fsencode(text), number, on_zero)
     debugger.write([(stub, call.CODE), (call.stub_sp, frame)])

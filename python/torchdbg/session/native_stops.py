@@ -58,6 +58,7 @@ class NativeStops:
         native.abandon_plan()
         native.remove_traps(self._catch_traps)
         self._wakeup.arm(thread)
+        self._process.placement.overlays.load_if_at_entry(thread)
         native.resume()
 
     def step(self, mode: str, thread: Thread, frame: NativeFrame) -> None:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from torchdbg import machine
 from torchdbg.errors import TorchdbgError
-from torchdbg.gdb.debugger import Halt
+from torchdbg.gdb.debugger import Halt, NativeFrame, Thread
 from torchdbg.overlay.model import Overlay, Redirect
 from torchdbg.session import calls
 from torchdbg.values.memory import Memory
@@ -63,40 +64,47 @@ class Overlays:
                 self._finish(overlay)
             else:
                 entries = [host.bias + each.entry for each in overlay.redirects]
-                trap = self._loader(overlay)
+                trap = functools.partial(self._on_entry, overlay)
                 self._entry_traps[overlay] = native.add_traps(entries, trap)
 
-    def _loader(self, overlay: Overlay) -> Callable[[Halt], bool]:
+    def load_if_at_entry(self, thread: Thread) -> None:
+        """Call on resuming. gdb would step over a trap at the very place where the thread is."""
+        unwinder = self._process.native.unwinder
+        for overlay in self._entry_traps:
+            host, top = unwinder.modules.of(overlay.host), unwinder.walk(thread, 1)[0][0]
+            if host and top.pc - host.bias in {each.entry for each in overlay.redirects}:
+                self._load(overlay, thread, top)
+                return
+
+    def _on_entry(self, overlay: Overlay, halt: Halt) -> bool:
+        return self._load(overlay, halt.thread, halt.top)
+
+    def _load(self, overlay: Overlay, thread: Thread, top: NativeFrame) -> bool:
+        """Send the thread to load the overlay, if it safely can."""
         native = self._process.native
+        unwinder, modules = native.unwinder, native.unwinder.modules
+        loader = modules.named("ld-")
+        # The wheel's own initialisers are running, and the file's variables are not set yet.
+        if any(modules.at(each.pc) in loader for each in unwinder.walk(thread)[0]):
+            return False
+        # Before glibc 2.34 these were in libdl.
+        owners = modules.named("libc.so", "libc-", "libdl")
+        owner = next((each for each in owners if each.binary.address_of("dlopen")), None)
+        dlopen, dlerror = (unwinder.address_of(owner, name) for name in ("dlopen", "dlerror"))
+        on_return = functools.partial(self._on_loaded, overlay)
+        path = str(overlay.library)
+        calls.divert(native, thread, top, dlopen, on_return, path, os.RTLD_NOW, dlerror)
+        return True
 
-        def on_return(handle: int, error_text: int) -> None:
-            if overlay not in self._entry_traps:
-                return  # Another thread was quicker.
-            native.remove_traps(self._entry_traps.pop(overlay))
-            if handle:
-                self._finish(overlay)
-            else:
-                self._fail(overlay, Memory(self._process.read).c_string(error_text))
-            self._on_change()
-
-        def load(halt: Halt) -> bool:
-            unwinder = native.unwinder
-            loader = unwinder.modules.named("ld-")
-            # The wheel's own initialisers are running, and the file's variables are not set yet.
-            if any(
-                unwinder.modules.at(each.pc) in loader for each in unwinder.walk(halt.thread)[0]
-            ):
-                return False
-            # Before glibc 2.34 these were in libdl.
-            owners = unwinder.modules.named("libc.so", "libc-", "libdl")
-            owner = next((each for each in owners if each.binary.address_of("dlopen")), None)
-            dlopen, dlerror = (unwinder.address_of(owner, name) for name in ("dlopen", "dlerror"))
-            calls.divert(
-                native, halt, dlopen, on_return, str(overlay.library), os.RTLD_NOW, dlerror
-            )
-            return True
-
-        return load
+    def _on_loaded(self, overlay: Overlay, handle: int, error_text: int) -> None:
+        if overlay not in self._entry_traps:
+            return  # Another thread was quicker.
+        self._process.native.remove_traps(self._entry_traps.pop(overlay))
+        if handle:
+            self._finish(overlay)
+        else:
+            self._fail(overlay, Memory(self._process.read).c_string(error_text))
+        self._on_change()
 
     def _finish(self, overlay: Overlay) -> None:
         unwinder = self._process.native.unwinder

@@ -50,5 +50,5 @@ class Wakeup:
         if agent is None or not agent.is_behind:
             return False
         native.debugger.write([agent.mail()])
-        calls.divert(native, halt, agent.wake_address, lambda *_: None)
+        calls.divert(native, halt.thread, halt.top, agent.wake_address, lambda *_: None)
         return True

@@ -37,7 +37,7 @@ def show_all(view: View) -> None:
         facts = [f"hit {each.hits} time{'s' * (each.hits != 1)}"] + ["temporary"] * each.temporary
         if not each.enabled:
             facts.append("disabled")
-        elif waiting := view.session.main.placement.why_not_placed(each):
+        elif not view.is_done and (waiting := view.session.main.placement.why_not_placed(each)):
             facts.append(waiting)
         say(f"{each.number:<3} {_what(each)}  ({', '.join(facts)})")
     if not view.session.breakpoints.all:
