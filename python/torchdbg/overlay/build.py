@@ -17,7 +17,7 @@ from torchdbg.overlay.binding import Binder
 from torchdbg.overlay.compiler import CompileError, Compiler
 from torchdbg.overlay.link import link
 from torchdbg.overlay.matching import Matching
-from torchdbg.overlay.model import LIBRARY_NAME, Overlay, OverlayRefused, Redirect
+from torchdbg.overlay.model import LIBRARY_NAME, Function, Overlay, OverlayRefused, Redirect
 from torchdbg.overlay.provenance import line_evidence
 from torchdbg.overlay.variants import Variant, variants_that_run
 from torchdbg.process.torch_install import TorchInstall
@@ -37,7 +37,11 @@ _PRELUDE = """
 
 
 def overlays_for(
-    torch: TorchInstall, tree: SourceTree, source: Path, report: Callable[[str], None]
+    torch: TorchInstall,
+    tree: SourceTree,
+    source: Path,
+    variant: str | None,
+    report: Callable[[str], None],
 ) -> tuple[Overlay, ...]:
     """One for each variant of the file that may run. `report` hears of compiles and caveats."""
     host = torch.main_library
@@ -46,7 +50,7 @@ def overlays_for(
     if source.suffix == ".h":
         raise OverlayRefused(source, "it is a header, whose code belongs to the files that use it")
     try:
-        variants = variants_that_run(torch, source)
+        variants = variants_that_run(torch, source, variant)
         if not variants:
             raise OverlayRefused(source, f"it is not one of the files in {host.path.name}")
         wheel_flags.check_defines(source)
@@ -125,9 +129,24 @@ class _Build:
 
             targets = {each.name: each.address for each in library.index.named(list(redirected))}
             redirects = (self._redirect(each, targets[name]) for name, each in redirected.items())
-            live = (each for each in assembly.definitions.values() if each.name in reachable)
+            live = [each for each in assembly.definitions.values() if each.name in reachable]
             lines = sorted({line for definition in live for line in definition.lines})
-            Overlay(self.source, path, self.host.path, tuple(redirects), tuple(lines)).save()
+            with_lines = {each.name: each.lines for each in live if each.lines}
+            functions = tuple(
+                Function(each.name, each.address, min(own), max(own))
+                for each in library.index.named(list(with_lines))
+                for own in [with_lines[each.name]]
+            )
+            Overlay(
+                self.source,
+                path,
+                self.host.path,
+                tuple(redirects),
+                tuple(lines),
+                functions,
+                hashlib.sha256(self.source.read_bytes()).hexdigest(),
+                self.variant.name,
+            ).save()
 
     @contextlib.contextmanager
     def _progress(self) -> Iterator[None]:

@@ -31,27 +31,44 @@ class Redirect:
     loops_at_entry: bool
 
 
+@dataclass(frozen=True)
+class Function:
+    """One function of the overlay that has lines of the file. Its name is mangled."""
+
+    name: str
+    address: int
+    first_line: int
+    last_line: int
+
+
 @dataclass(frozen=True, eq=False)
 class Overlay:
     source: Path
     library: Path
-    # The wheel's library whose functions are redirected.
+    # The library whose functions are redirected.
     host: Path
     redirects: tuple[Redirect, ...]
     lines: tuple[int, ...]
+    functions: tuple[Function, ...]
+    # The SHA-256 of the file as it was compiled.
+    source_digest: str
+    # "AVX2", say, for a file that the wheel has once for each kind of CPU.
+    variant: str = ""
+    is_optimised: bool = False
+    is_edited: bool = False
 
     def save(self) -> None:
-        fields = {"redirects": [asdict(each) for each in self.redirects], "lines": self.lines}
-        paths = {"source": str(self.source), "host": str(self.host)}
-        self.library.with_name(_MANIFEST_NAME).write_text(json.dumps(fields | paths))
+        self.library.with_name(_MANIFEST_NAME).write_text(json.dumps(asdict(self), default=str))
 
     @classmethod
     def load(cls, folder: Path) -> "Overlay":
         saved = json.loads((folder / _MANIFEST_NAME).read_text())
-        return cls(
+        saved.update(
             source=Path(saved["source"]),
             library=(folder / LIBRARY_NAME).resolve(strict=True),
             host=Path(saved["host"]),
             redirects=tuple(Redirect(**each) for each in saved["redirects"]),
             lines=tuple(saved["lines"]),
+            functions=tuple(Function(**each) for each in saved["functions"]),
         )
+        return cls(**saved)

@@ -30,7 +30,7 @@ class Variant:
         return [*defines, *_INSTRUCTIONS[self.name]]
 
 
-def variants_that_run(torch: TorchInstall, source: Path) -> list[Variant]:
+def variants_that_run(torch: TorchInstall, source: Path, forced: str | None) -> list[Variant]:
     """Those that the wheel has, and may choose on this machine. Overlaying others does nothing."""
 
     def is_in_wheel(variant: Variant) -> bool:
@@ -38,6 +38,8 @@ def variants_that_run(torch: TorchInstall, source: Path) -> list[Variant]:
 
     wanted = [Variant()]
     if source.parent.name == "cpu" and is_in_wheel(Variant("DEFAULT")):
+        if forced:
+            return list(filter(is_in_wheel, [Variant(forced)]))
         capability = _capability(torch)
         wanted = [Variant("AVX2" if capability == "AVX512" else capability)]
         # Each kernel has to ask for AVX-512, so one file can run in both variants.

@@ -1,12 +1,12 @@
 """From a location to the code that it means, or to the reason why there is none."""
 
 import ast
-import difflib
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 from torchdbg.errors import TorchdbgError
 from torchdbg.overlay.model import Overlay, OverlayRefused
+from torchdbg.overlay.workshop import Workshop
 from torchdbg.process.memory import Modules
 from torchdbg.process.torch_install import TorchInstall
 from torchdbg.session.breakpoints import NativeFunction, NativeLine, PythonLine, Target
@@ -28,13 +28,11 @@ class Resolver:
         note: Callable[[str], None],
     ) -> None:
         self._torch = torch
-        self._tree = SourceTree.open(source) if source else None
+        self.workshop = Workshop(torch, source, note)
         self._script = script
         self._note = note
         self._overlays: dict[Path, tuple[Overlay, ...]] = {}
         self._explained: set[tuple[str, Path]] = set()
-        if self._tree:
-            self._tree.check(torch())
 
     def resolve(self, location: Location, pid: int) -> Target:
         if location.function:
@@ -48,7 +46,7 @@ class Resolver:
 
     def find_file(self, name: str) -> Path:
         is_native = name.endswith(_NATIVE_SUFFIXES)
-        return (self._native_files(name) if is_native else self._python_files(name))[0]
+        return (self.workshop.files(name) if is_native else self._python_files(name))[0]
 
     # Python.
 
@@ -89,23 +87,10 @@ class Resolver:
 
     @property
     def tree(self) -> SourceTree:
-        if self._tree is None:
-            self._tree = SourceTree.fetched(self._torch())
-        return self._tree
-
-    def _native_files(self, name: str) -> list[Path]:
-        tree = self.tree
-        given = Path(name).expanduser().resolve()
-        if given.is_file() and given.is_relative_to(tree.root):
-            return [given]
-        if files := tree.files_ending(name):
-            return files
-        close = difflib.get_close_matches(Path(name).name, list(tree.file_names))
-        hint = f" Did you mean {' or '.join(close)}?" if close else ""
-        raise TorchdbgError(f"there is no file {name} in {tree.root}.{hint}")
+        return self.workshop.tree
 
     def _native_line(self, name: str, line: int) -> NativeLine:
-        files = self._native_files(name)
+        files = self.workshop.files(name)
         failures: list[TorchdbgError] = []
         for file in files:
             try:
@@ -118,16 +103,13 @@ class Resolver:
         raise failures[0]
 
     def _overlays_with_line(self, file: Path, line: int) -> tuple[Overlay, ...]:
-        # Slow to import, and not needed for attaching.
-        from torchdbg.overlay.build import overlays_for
-
         if file not in self._overlays:
             texts = file.read_bytes().splitlines()
             # Some lines are plainly not worth a compile.
             code = [n for n, text in enumerate(texts, 1) if text.strip()[:2] not in (b"", b"//")]
             if line not in code:
                 raise _no_code(file, line, code)
-            self._overlays[file] = overlays_for(self._torch(), self.tree, file, self._note)
+            self._overlays[file] = self.workshop.overlays(file)
         if found := tuple(each for each in self._overlays[file] if line in each.lines):
             return found
         raise _no_code(file, line, {n for each in self._overlays[file] for n in each.lines})
