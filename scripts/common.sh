@@ -76,3 +76,29 @@ need_demo_torch() {
   "$VENV/bin/torchdbg" source fetch --python "$python" >/dev/null || exit
   echo "$python"
 }
+
+# need_test_environments: torchdbg, and each torch that the tests debug.
+need_test_environments() {
+  local versions python stamp packages=(expecttest ninja setuptools)
+  need_torchdbg '[dev]'
+  need_programs git:git setpriv:util-linux
+  for versions in 2.6.0:3.11 2.6.0:3.12 2.13.0:3.11; do
+    python=$(need_torch "${versions%:*}" "${versions#*:}") || exit
+    # These are for PyTorch's operator samples, and for building extensions.
+    stamp=${python%/bin/python}/.ready-for-tests
+    [ "$(cat "$stamp" 2>/dev/null)" != "${packages[*]}" ] || continue
+    "$python" -m pip install -q --disable-pip-version-check "${packages[@]}" >&2
+    echo "${packages[*]}" >"$stamp"
+  done
+}
+
+# need_conda_torch TORCH_VERSION: conda-forge's build, which has another compiler, ABI and layout.
+need_conda_torch() {
+  local home=$TORCHDBG_DEV/torch$1-conda
+  [ ! -e "$home/.ready" ] || return 0
+  command -v micromamba >/dev/null || die "micromamba is needed, for conda-forge's torch."
+  say "installing conda-forge's torch $1 in $home"
+  micromamba create -q -y -p "$home" --override-channels -c conda-forge \
+    python=3.12 "pytorch=$1=cpu_generic*" numpy >&2
+  touch "$home/.ready"
+}

@@ -11,10 +11,12 @@ HOME = Path(os.environ.get("TORCHDBG_DEV") or _CACHE / "torchdbg-dev")
 OLD_TORCH = "torch2.6.0-py3.11"
 OLD_TORCH_NEW_PYTHON = "torch2.6.0-py3.12"
 NEW_TORCH = "torch2.13.0-py3.11"
+CONDA_TORCH = "torch2.6.0-conda"
 
 
 def python(name):
     path = HOME / name / "bin" / "python"
     if not path.exists():
-        pytest.fail(f"{path} is missing; scripts/test makes it")
+        script = "slow" if name == CONDA_TORCH else "test"
+        pytest.fail(f"{path} is missing; scripts/{script} makes it")
     return path

@@ -1,16 +1,19 @@
 """Reading g++'s assembly: what a file defines, and what each definition refers to."""
 
+import bisect
 import codecs
+import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 _DEBUG_START = "\t.section\t.debug_info,"
 _AFTER_DEBUG = re.compile(r"^\t\.(hidden|weak|globl|ident|section\t(?!\.debug_))", re.MULTILINE)
-_NAME = re.compile(r"(?<![\w%@.])(?:\.LC\d+|\.LLSDAC?\d+|[A-Za-z_][\w.$]*)")
+_NAME = re.compile(r"(?<![\w%@.])(?:\.LC\d+|\.LLSDAC?\d+|(?:\._|[A-Za-z_])[\w.$]*)")
 _CONSTANT = re.compile(r"\t(?:movl|movq|pushq)\t\$(\d+)")
 _DECLARATIONS = frozenset([".globl", ".weak", ".hidden", ".local", ".type", ".size", ".protected"])
-_DATA_WITH_NAMES = frozenset([".quad", ".long", ".cfi_lsda", ".cfi_personality"])
+_PLAIN_DATA = frozenset([".ascii", ".base64", ".byte", ".string", ".value", ".zero"])
+_DATA = _PLAIN_DATA | {".quad", ".long", ".cfi_lsda", ".cfi_personality"}
 _READ_ONLY = (".rodata", ".lrodata")
 
 
@@ -21,6 +24,11 @@ class Definition:
     section: str = ""
     size: int = 0
     refers_to: set[str] = field(default_factory=set)
+    # Those of them whose address it takes or holds. The others it only calls.
+    points_to: set[str] = field(default_factory=set)
+    # Where it is in `Assembly.code`, from its label up to its last instruction or datum.
+    start: int = 0
+    end: int = 0
     # Lines of the file itself, not of its headers, that this function has code for.
     lines: set[int] = field(default_factory=set)
 
@@ -28,6 +36,11 @@ class Definition:
     def is_variable(self) -> bool:
         is_label = self.name.startswith((".L", "DW.ref."))
         return not (self.is_function or is_label or self.section.startswith(_READ_ONLY))
+
+    @property
+    def is_constant(self) -> bool:
+        """A constant that holds addresses is a variable to the loader."""
+        return self.section.startswith(_READ_ONLY) or ".rel.ro" in self.section
 
     @property
     def is_thread_local(self) -> bool:
@@ -49,6 +62,8 @@ class Assembly:
         self.strong: set[str] = set()
         self.weak: set[str] = set()
         self.hidden: set[str] = set()
+        # The functions that the loader would run.
+        self.initialisers: set[str] = set()
         # Indexes into `code` of the lines that use each name, and of those that declare it.
         self.uses: dict[str, list[int]] = {}
         self.declarations: dict[str, list[int]] = {}
@@ -60,6 +75,44 @@ class Assembly:
 
     def is_local(self, name: str) -> bool:
         return name not in self.strong and name not in self.weak
+
+    def body(self, name: str) -> list[str]:
+        definition = self.definitions[name]
+        return self.code[definition.start + 1 : definition.end + 1]
+
+    def located(self, name: str) -> Iterator[tuple[int, str]]:
+        """A definition's instructions and data, each with its line of the file, or else 0."""
+        number = 0
+        for line in self.body(name):
+            if line.startswith("\t.loc "):
+                file, line_text = line.split(" ", 3)[1:3]
+                number = int(line_text) if file in self._source_numbers else 0
+            else:
+                yield number, line
+
+    def uses_in(self, definition: Definition, name: str) -> list[int]:
+        uses = self.uses[name]
+        return uses[bisect.bisect(uses, definition.start) : bisect.bisect(uses, definition.end)]
+
+    def resolve(self, name: str) -> str:
+        return self.aliases.get(name, name)
+
+    @functools.cached_property
+    def pointed_to(self) -> set[str]:
+        """Every name whose address is taken, so that it may be called from anywhere."""
+        return {self.resolve(name) for each in self.definitions.values() for name in each.points_to}
+
+    def called_from(self, roots: Iterable[str]) -> set[str]:
+        """The functions that these call, and so on, with the roots themselves."""
+        seen = set(roots)
+        waiting = list(seen)
+        while waiting:
+            definition = self.definitions[waiting.pop()]
+            callees = set(map(self.resolve, definition.refers_to - definition.points_to))
+            further = (callees & self.definitions.keys()) - seen
+            waiting += further
+            seen |= further
+        return seen
 
     def reachable(self, roots: Iterable[str], boundary: Iterable[str] = ()) -> set[str]:
         """Every name that these lead to, not following those in `boundary`."""
@@ -94,35 +147,47 @@ class Assembly:
     def _read(self) -> None:
         current = Definition("")
         function = current
-        section, section_index, line_number = "", 0, 0
+        section, section_index, line_number, in_code = "", 0, 0, False
         functions: set[str] = set()
         for index, line in enumerate(self.code):
             if not line.startswith("\t"):
                 name = line.removesuffix(":")
                 if line.endswith(":") and _NAME.fullmatch(name):
                     current = self.definitions[name] = Definition(name, name in functions, section)
+                    current.start = current.end = index
                     self.declarations.setdefault(name, []).extend((section_index, index))
                     function = current if current.is_function else function
                 continue
-            word, operands = ([*line.split(None, 1), "", ""])[:2]
+            word, _, operands = line[1:].replace("\t", " ", 1).partition(" ")
+            if word == "data16":
+                word, _, operands = operands.partition("\t")
             if word == ".loc":
                 number, line_text = operands.split(" ", 2)[:2]
                 if number in self._source_numbers:
                     line_number = int(line_text)
                     function.lines.add(line_number)
-            elif word[:1] != "." or word in _DATA_WITH_NAMES:
-                if "(%rip)" not in operands and "@" not in operands and "%" in operands:
-                    continue  # Most instructions name nothing.
+            elif word[:1] != "." or word in _DATA:
                 # Exception and jump tables interrupt the function that they belong to.
-                owner = function if section.startswith(".text") else current
-                for name in _NAME.findall(operands.removeprefix("leaq").replace("$", " ", 1)):
+                owner = function if in_code else current
+                owner.end = index
+                if word in _PLAIN_DATA:
+                    if word == ".string" and self._names_source(operands):
+                        self._path_labels.add(current.name)
+                    continue
+                if "%" in operands and "(%rip)" not in operands and "@" not in operands:
+                    continue  # Most instructions name nothing.
+                for name in _NAME.findall(operands.replace("$", " ", 1)):
+                    if section.startswith(".init_array"):
+                        self.initialisers.add(name)
                     owner.refers_to.add(name)
+                    if word != "call" and word[0] != "j":
+                        owner.points_to.add(name)
                     self.uses.setdefault(name, []).append(index)
                     if name in self._path_labels:
                         self._line_at[index] = line_number
             elif word in (".section", ".text"):
                 section, section_index = operands.partition(",")[0] or word, index
-                current = Definition("")
+                current, in_code = Definition(""), section.startswith(".text")
             elif word in _DECLARATIONS:
                 name, _, detail = operands.partition(", ")
                 self.declarations.setdefault(name, []).append(index)
@@ -135,8 +200,6 @@ class Assembly:
                 self.aliases[alias] = name
             elif word == ".file" and self._names_source(operands):
                 self._source_numbers.add(operands.partition(" ")[0])
-            elif word == ".string" and self._names_source(operands):
-                self._path_labels.add(current.name)
         self._read_sizes()
 
     def _read_sizes(self) -> None:

@@ -12,10 +12,24 @@ from torchdbg.overlay import macro_lines
 from torchdbg.process import tools
 
 VARIABLE = "TORCHDBG_CXX"
+_COMPLAINT = re.compile(r".*(: (fatal )?error|Error:|undefined reference).*")
+_NO_HEADER = re.compile(r"(.*?:\d+)(?::\d+)?: fatal error: (.*): No such file or directory")
 
 
 class CompileError(TorchdbgError):
     """Its text is the compiler's first complaint."""
+
+
+class MissingHeader(CompileError):
+    def __init__(self, complaint: str, place: str, name: str) -> None:
+        super().__init__(complaint)
+        self.place, self.name = place, name
+
+
+@dataclass(frozen=True)
+class Preprocessed:
+    text: str
+    headers: list[Path]
 
 
 @dataclass(frozen=True)
@@ -45,35 +59,56 @@ class Compiler:
         environment = os.environ | {"LC_ALL": "C"} | ({"TMPDIR": str(scratch)} if scratch else {})
         done = tools.run([self.path, *map(str, arguments)], env=environment)
         if done.returncode:
-            first = re.search(r".*(error|Error:|undefined reference).*", done.stderr)
-            reason = first[0] if first else done.stderr.strip() or f"exit status {done.returncode}"
-            raise CompileError(reason[:1000])
+            raise _failure(done.stderr, done.returncode)
         return done.stdout
 
-    def assemble(self, flags: Sequence[str], source: Path, scratch: Path) -> str:
-        """The file's assembly, with lines for the statements inside dispatch macros too."""
-        text = _read(source)
-        marked = macro_lines.mark(text)
-        if marked != text:
-            copy = scratch / source.name
-            _write(copy, f"#line 1 {_c_string(source)}\n{marked}")
-            expanded = self.run([*flags, "-iquote", source.parent, "-E", copy])
-            # The first marker names the compilation unit.
-            expanded = f"# 0 {_c_string(source)}\n" + expanded.partition("\n")[2]
-            source = scratch / "expanded.ii"
-            _write(source, macro_lines.expand_marks(expanded))
-        self.run([*flags, "-S", source, "-o", scratch / "plain.s"], scratch)
+    def preprocess(
+        self, flags: Sequence[str], source: Path, text: bytes, scratch: Path
+    ) -> Preprocessed:
+        """`text` as if it were in `source`, with marks on the statements in dispatch macros."""
+        output, rule = scratch / "marked.ii", scratch / "rule"
+        options: list[str | Path] = ["-E", "-o", output, "-MD", "-MT", "target", "-MF", rule]
+        self.run([*flags, *_stand_in(source, text, scratch), *options], scratch)
+        headers = [Path(os.path.abspath(name)) for name in _prerequisites(_read(rule))]
+        # The first marker names the compilation unit.
+        expanded = f"# 0 {_c_string(source)}\n" + _read(output).partition("\n")[2]
+        return Preprocessed(expanded, headers)
+
+    def missing_headers(
+        self, flags: Sequence[str], source: Path, text: bytes, scratch: Path
+    ) -> list[str]:
+        rule = self.run([*flags, *_stand_in(source, text, scratch), "-M", "-MG", "-MT", "target"])
+        return [name for name in _prerequisites(rule) if not os.path.isabs(name)]
+
+    def assemble(self, flags: Sequence[str], source: Preprocessed, scratch: Path) -> str:
+        _write(scratch / "expanded.ii", macro_lines.expand_marks(source.text))
+        self.run([*flags, "-S", scratch / "expanded.ii", "-o", scratch / "plain.s"], scratch)
         return _read(scratch / "plain.s")
 
-    def headers(self, flags: Sequence[str], source: Path) -> tuple[list[Path], list[str]]:
-        """The headers that a file includes, and the names of those that cannot be found."""
-        rule = self.run([*flags, "-M", "-MG", "-MT", "target", source]).replace("\\\n", " ")
-        names = [
-            re.sub(r"\\([ #])", r"\1", word).replace("$$", "$")
-            for word in re.findall(r"(?:\\ |[^ \n])+", rule)[2:]
-        ]
-        found = [Path(os.path.normpath(name)) for name in names if os.path.isabs(name)]
-        return found, [name for name in names if not os.path.isabs(name)]
+
+def _failure(errors: str, status: int) -> CompileError:
+    first = _COMPLAINT.search(errors)
+    if first is None:
+        return CompileError(errors.strip()[:1000] or f"exit status {status}")
+    if missing := _NO_HEADER.match(first[0]):
+        return MissingHeader(first[0], missing[1], missing[2])
+    # For an error inside a template, this is the line that the user wrote.
+    causes = re.findall(r"(.*): +required from here", errors[: first.start()])
+    return CompileError(first[0][:1000] + "".join(f" (required from {each})" for each in causes))
+
+
+def _stand_in(source: Path, text: bytes, scratch: Path) -> list[str | Path]:
+    """The arguments that make the compiler read a marked copy."""
+    copy = scratch / "copy" / source.name
+    copy.parent.mkdir(exist_ok=True)
+    marked = macro_lines.mark(text.decode("utf-8-sig", errors="surrogateescape"))
+    _write(copy, f"#line 1 {_c_string(source)}\n{marked}")
+    return ["-iquote", source.parent, copy]
+
+
+def _prerequisites(rule: str) -> list[str]:
+    words = re.findall(r"(?:\\ |[^ \n])+", rule.replace("\\\n", " "))[2:]
+    return [re.sub(r"\\([ #])", r"\1", word).replace("$$", "$") for word in words]
 
 
 def _read(path: Path) -> str:

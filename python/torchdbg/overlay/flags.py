@@ -1,39 +1,22 @@
-"""The flags that compile one file as the wheel's own build did, but for debugging."""
+"""The flags with which the wheel's own build compiled the files of each of its libraries."""
 
 import re
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from torchdbg.overlay.compiler import CompileError, Compiler
 from torchdbg.overlay.model import OverlayRefused
 from torchdbg.process.torch_install import TorchInstall
-from torchdbg.source.tree import FETCHED_HEADERS, SourceTree
+from torchdbg.source.tree import FETCHED_HEADERS
+from torchdbg.symbols.binary import Binary
 
 _KEPT_FROM_WHEEL = re.compile(
-    r"-D|-f(abi-version|aligned-new|no-math-errno|no-trapping-math|visibility-inlines-hidden)"
+    r"-D|-f(abi-version|aligned-new|fp-contract|no-math-errno|no-trapping-math"
+    r"|visibility-inlines-hidden)"
 )
-FOR_DEBUGGING = (
-    "-O0",
-    "-g",
-    "-w",
-    "-fPIC",
-    "-fvisibility=hidden",
-    "-ffunction-sections",
-    "-fdata-sections",
-    # Without it, classes such as TensorImpl have no members in the debugger.
-    "-femit-class-debug-always",
-    # See binding.py.
-    "-mcmodel=medium",
-    "-mlarge-data-threshold=0",
-)
-# PyTorch's build sets these for libtorch_cpu.so on Linux, and torch.__config__ does not show them.
-_TARGET_DEFINES = (
-    "AT_PER_OPERATOR_HEADERS",
-    "CAFFE2_BUILD_MAIN_LIB",
+# PyTorch's build sets these on Linux, and torch.__config__ does not show them.
+_COMMON_DEFINES = (
     "FMT_HEADER_ONLY=1",
-    "HAVE_AVX2_CPU_DEFINITION",
-    "HAVE_AVX512_CPU_DEFINITION",
     "HAVE_MALLOC_USABLE_SIZE=1",
     "HAVE_MMAP=1",
     "HAVE_SHM_OPEN=1",
@@ -42,12 +25,21 @@ _TARGET_DEFINES = (
     "USE_EXTERNAL_MZCRC",
     "_FILE_OFFSET_BITS=64",
 )
+_LIBRARY_DEFINES = {
+    "c10": ("C10_BUILD_MAIN_LIB",),
+    "torch_cpu": (
+        "AT_PER_OPERATOR_HEADERS",
+        "CAFFE2_BUILD_MAIN_LIB",
+        "HAVE_AVX2_CPU_DEFINITION",
+        "HAVE_AVX512_CPU_DEFINITION",
+    ),
+    "torch_python": ("AT_PER_OPERATOR_HEADERS", "THP_BUILD_MAIN_LIB"),
+}
 # These it sets for some wheels or some files, and nothing in a wheel says which.
-_UNKNOWABLE = re.compile(
-    rb"^[ \t]*#[ \t]*(?:if|elif)(?:.*\\\n)*.*?\b(BLAS_HAS_\w+|MKL_HAS_\w+|ONEDNN_UKERNEL_\w+"
-    rb"|TORCH_ENABLE_LLVM|USE_C10D_UCC|USE_CUDA|USE_MIMALLOC\w*)\b",
-    re.MULTILINE,
+_UNKNOWABLE = (
+    r"BLAS_HAS_\w+|MKL_HAS_\w+|ONEDNN_UKERNEL_\w+|TORCH_ENABLE_LLVM|USE_C10D_UCC|USE_MIMALLOC\w*"
 )
+_UNKNOWABLE_IN = {"torch_cpu": r"|USE_CUDA", "torch_python": r"|USE_CUFILE|USE_UCC"}
 # After the wheel's own headers: the tree, its submodules, and what stands in for them.
 _TREE_INCLUDES = (
     "aten/src",
@@ -59,27 +51,40 @@ _TREE_INCLUDES = (
     "third_party/fbgemm/include",
     "third_party/ideep/include",
     "third_party/ideep/mkl-dnn/include",
+    "third_party/flatbuffers/include",
+    "third_party/kineto/libkineto/include",
+    "third_party/nlohmann/include",
+    "third_party/pocketfft",
+    "third_party/valgrind-headers",
     FETCHED_HEADERS,
 )
-_LINE_MARKER = re.compile(r'^# \d+ "(.*)"[ \d]*\n', re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class WheelBuild:
-    """What the installed torch says of how it was built."""
+    """What the installed torch says of how it was built, and where its neighbours' headers are."""
 
     config: str
     cxx11_abi: bool
-    features: list[str]
+    # The defines that follow from what each library can do.
+    features: dict[str, list[str]]
+    python_includes: list[str]
+    environment_include: str
+    # What setuptools and torch.utils.cpp_extension give to each extension.
+    extension_defines: list[str]
 
     @classmethod
     def of(cls, torch: TorchInstall) -> "WheelBuild":
-        answer = torch.probe("build")
-        return cls(answer["config"], answer["cxx11_abi"], answer["features"])
+        return cls(**torch.probe("build"))
 
     def find(self, pattern: str) -> str:
         match = re.search(pattern, self.config)
         return match[1] if match else ""
+
+    @property
+    def gcc(self) -> str:
+        # Clang says that it is GCC 4.2.
+        return "" if "- clang " in self.config else self.find(r"GCC (\d+)")
 
     @property
     def flags(self) -> list[str]:
@@ -89,77 +94,48 @@ class WheelBuild:
             f"-std=gnu++{standard}",
             f"-D_GLIBCXX_USE_CXX11_ABI={int(self.cxx11_abi)}",
             *(["-fopenmp"] if self.find(r"USE_OPENMP=(ON|1)") else []),
-            *(f"-D{feature}" for feature in self.features),
             *filter(_KEPT_FROM_WHEEL.match, listed),
         ]
 
-    def names_lambdas_like(self, compiler: Compiler) -> bool:
-        """GCC 13 changed how lambdas are numbered, so one name can mean two different ones."""
-        pinned = self.find(r"-fabi-version=(\d+)")
-        theirs = self.find(r"GCC (\d+)")
-        return bool(pinned or (theirs and (int(theirs) >= 13) == (compiler.major >= 13)))
+
+def library_name(library: Binary) -> str:
+    """The name of its CMake target: c10 for libc10.so."""
+    return library.path.name.removeprefix("lib").partition(".")[0]
 
 
-def compile_flags(torch: TorchInstall, tree: SourceTree) -> list[str]:
-    folders = [torch.include, torch.include / "torch/csrc/api/include"]
-    folders += [tree.root / folder for folder in _TREE_INCLUDES]
-    return [
-        *WheelBuild.of(torch).flags,
-        *FOR_DEBUGGING,
-        *(f"-D{define}" for define in _TARGET_DEFINES),
-        *(f"-I{folder}" for folder in folders if folder.is_dir()),
-    ]
+def installed_includes(torch: TorchInstall) -> list[Path]:
+    return [torch.include, torch.include / "torch/csrc/api/include"]
 
 
-def check_defines(source: Path) -> None:
-    if tested := _UNKNOWABLE.search(source.read_bytes()):
-        name = tested[1].decode()
+def compile_flags(torch: TorchInstall, host: Binary, trees: list[Path]) -> list[str]:
+    build, name = WheelBuild.of(torch), library_name(host)
+    defines = [*_COMMON_DEFINES, *_LIBRARY_DEFINES[name], *build.features.get(name, [])]
+    if name == "c10":
+        defines.append(f"SUPPORTS_BACKTRACE={int(b'backtrace' in host_imports(host))}")
+    folders = installed_includes(torch)
+    folders += [root / folder for root in trees for folder in _TREE_INCLUDES]
+    if name == "torch_python":
+        folders += map(Path, build.python_includes)
+    flags = [*build.flags, "-fvisibility=hidden", *(f"-D{define}" for define in defines)]
+    flags += [f"-I{folder}" for folder in folders if folder.is_dir()]
+    # conda keeps sleef's and pybind11's headers here, and pip those of MKL.
+    return [*flags, "-isystem", build.environment_include] if build.environment_include else flags
+
+
+def host_imports(host: Binary) -> set[bytes]:
+    """The names in a library's dynamic symbol table, which has those that it takes from others."""
+    table = host.section(".dynstr")
+    return set(host.read(table.address, table.size).split(b"\0")) if table else set()
+
+
+def tested_macros(text: bytes) -> list[str]:
+    """The names in a file's preprocessor conditions."""
+    conditions = re.findall(rb"^[ \t]*#[ \t]*(?:el)?if(?:n?def)?\b((?:.*\\\n)*.*)", text, re.M)
+    code = re.sub(rb'//.*|/\*.*?\*/|<\S*>|"\S*"|\bdefined\b', b"", b"\n".join(conditions))
+    return [name.decode() for name in re.findall(rb"\b[A-Za-z_]\w*", code)]
+
+
+def check_defines(source: Path, host: Binary) -> None:
+    unknowable = re.compile(_UNKNOWABLE + _UNKNOWABLE_IN.get(library_name(host), ""))
+    for name in filter(unknowable.fullmatch, tested_macros(source.read_bytes())):
         raise OverlayRefused(source, f"it depends on {name}, whose value in the wheel is not known")
-
-
-def without_missing_libraries(
-    compiler: Compiler, flags: list[str], source: Path, missing: list[str], scratch: Path
-) -> list[str]:
-    """Drop the defines that ask for missing headers, if the file's own code stays the same.
-
-    Without USE_FBGEMM, say, a file may well compile, and then run another path than the wheel's.
-    """
-    refusal = OverlayRefused(
-        source,
-        f"it needs the header {missing[0]}, which neither the wheel nor the source tree has "
-        "(in a checkout, run `git submodule update --init --recursive`)",
-    )
-    reduced, still_missing = flags, missing
-    optional = [flag for flag in flags if flag.startswith("-DUSE_")]
-    # Try first the define that is named like the header.
-    optional.sort(key=lambda flag: flag.rpartition("_")[2].lower() not in missing[0].lower())
-    for define in optional:
-        trial = [flag for flag in reduced if flag != define]
-        remaining = compiler.headers(trial, source)[1]
-        if set(remaining) < set(still_missing):
-            reduced, still_missing = trial, remaining
-        if not still_missing:
-            break
-    else:
-        raise refusal
-
-    blanks = scratch / "blank-headers"
-    for name in missing:
-        if ".." in Path(name).parts:
-            raise refusal
-        (blanks / name).parent.mkdir(parents=True, exist_ok=True)
-        (blanks / name).touch()
-    try:
-        as_built = _own_code(compiler, [*flags, f"-I{blanks}"], source)
-    except CompileError as error:
-        raise refusal from error
-    if as_built != _own_code(compiler, reduced, source):
-        raise refusal
-    return reduced
-
-
-def _own_code(compiler: Compiler, flags: list[str], source: Path) -> list[str]:
-    """The words of the file itself after preprocessing, without those of its headers."""
-    _, *pieces = _LINE_MARKER.split(compiler.run([*flags, "-E", source]))
-    own = (text for name, text in zip(pieces[::2], pieces[1::2], strict=True) if name == pieces[0])
-    return " ".join(own).split()

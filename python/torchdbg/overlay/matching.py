@@ -1,7 +1,9 @@
 """Which of the wheel's functions and variables are the ones that a compiled file defines."""
 
+import functools
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,8 +17,10 @@ _INITIALISER = re.compile(r"_GLOBAL__sub_I_|_Z\d+__static_initialization_and_des
 # The overlay's objects use its own virtual tables, which lead to its own functions.
 _VIRTUAL_TABLE = re.compile(r"_ZT[VTC]")
 _OURS_ALONE = frozenset(["__dso_handle", "_GLOBAL_OFFSET_TABLE_"])
-_GUARD_PREFIX = "_ZGV"
-_LAMBDA = re.compile(r"Ul\w*E\d*_")
+GUARD_PREFIX = "_ZGV"
+LAMBDA = re.compile(r"Ul\w*E\d*_")
+# The first lambda of a function has no number, and is the same one to every GCC.
+_NUMBERED_LAMBDA = re.compile(r"Ul\w*E\d+_")
 
 
 @dataclass(frozen=True)
@@ -33,10 +37,12 @@ class Matching:
         assembly: Assembly,
         host: Binary,
         libraries: list[Binary],
+        same_lambda_names: bool,
     ) -> None:
         self.source = source
         self.assembly = assembly
         self.host = host
+        self._same_lambda_names = same_lambda_names
         names = [*assembly.definitions, *assembly.aliases, *assembly.uses]
         self._in_host = host.index.named(names)
         self.unit = self._choose_unit(unit_name)
@@ -59,10 +65,16 @@ class Matching:
             return -shared_names[candidate[0]], min(distances, default=1 << 62)
 
         units = self.host.index.units(name)
-        return min(((unit, self.host.index.in_unit(unit)) for unit in units), key=unlikeliness)[1]
+        candidates = [(unit, self.host.index.in_unit(unit)) for unit in units]
+        return min(candidates, key=unlikeliness)[1] if candidates else []
 
     def original(self, name: str) -> Original | None:
         defined = name in self.assembly.definitions or name in self.assembly.aliases
+        # A name with a dot is the compiler's own invention, and means something else in each build.
+        if defined and "." in name:
+            return None
+        if defined and not self._same_lambda_names and _NUMBERED_LAMBDA.search(name):
+            return None
         if defined and self.assembly.is_local(name):
             return Original(self.host, self._local[name]) if name in self._local else None
         return self._shared.get(name)
@@ -72,22 +84,48 @@ class Matching:
         public = self.assembly.strong & self.assembly.definitions.keys() - self.assembly.hidden
         return sorted(demangle(name) for name in public if name not in self._shared)
 
+    def has_any_function(self) -> bool:
+        functions = (self.assembly.definitions[name] for name in self.functions())
+        return any(each.lines or self.assembly.is_local(each.name) for each in functions)
+
     def functions(self) -> dict[str, Symbol]:
         """The wheel's code for this file, by the name of the overlay's function for each."""
         found = {}
+        wrappers = self._wrappers
         for name in (*self.assembly.definitions, *self.assembly.aliases):
             definition = self.assembly.definitions.get(self.assembly.aliases.get(name, name))
             original = self.original(name)
             if not (definition and definition.is_function and original):
                 continue
             # A header's inline functions belong to every file.
-            is_ours = name not in self.assembly.weak or definition.lines
+            is_ours = name not in self.assembly.weak or definition.lines or name in wrappers
             if is_ours and original.binary is self.host and not _INITIALISER.match(name):
                 found[definition.name] = original.symbol
         return found
 
-    def redirects(self, same_lambda_names: bool) -> dict[str, Symbol]:
-        """The functions that can safely be made to jump to the overlay."""
+    @functools.cached_property
+    def _wrappers(self) -> set[str]:
+        """A header's templates that are made for one of the file's functions, as by TORCH_FN.
+
+        The wheel may have inlined that function there, where a jump at its entry is not met.
+        """
+        assembly = self.assembly
+        own = (each for each in assembly.strong & assembly.hidden if each in assembly.definitions)
+        pointed = {each for each in own if assembly.definitions[each].is_function}
+        candidates = assembly.weak & assembly.pointed_to & assembly.definitions.keys()
+        # XadL_Z begins a template argument that is a function's address.
+        return {
+            name
+            for name in candidates
+            if "XadL_Z" in name
+            and not pointed.isdisjoint(assembly.reachable([name], assembly.strong))
+        }
+
+    def redirects(self, entries_only: bool = False) -> dict[str, Symbol]:
+        """The functions that can safely be made to jump to the overlay.
+
+        An entry is one that can be called from outside the file.
+        """
         functions = self.functions()
         code = {
             symbol.address: self.host.read(symbol.address, symbol.size)
@@ -104,11 +142,14 @@ class Matching:
             name: symbol
             for name, symbol in functions.items()
             if names_at[symbol.address] == 1
-            and (same_lambda_names or not _LAMBDA.search(name))
+            and (not entries_only or self.is_entry(name))
             and (self.host.index.next_address(symbol.address) or 0) - symbol.address
             >= machine.JUMP_SIZE
             and not (symbol.address in called and self._may_spare_registers(symbol.address, code))
         }
+
+    def is_entry(self, name: str) -> bool:
+        return not self.assembly.is_local(name) or name in self.assembly.pointed_to
 
     def _may_spare_registers(self, address: int, code: dict[int, bytes]) -> bool:
         """Whether callers in the same file may keep values in scratch registers across a call.
@@ -120,25 +161,34 @@ class Matching:
         waiting = [address]
         while waiting:
             start = waiting.pop()
+            # conda's build calls other libraries through the global offset table, with no PLT.
+            if any(self._is_in(".got", each) for each in machine.call_slots(code[start], start)):
+                return False
             for target in machine.call_targets(code[start], start) - seen:
                 seen.add(target)
                 if target in code:
                     waiting.append(target)
-                elif (section := self.host.section_at(target)) and section.name.startswith(".plt"):
+                elif self._is_in(".plt", target):
                     return False
         return True
 
-    def bindings(self, roots: set[str]) -> tuple[dict[str, Original], set[str]]:
+    def _is_in(self, section_name: str, address: int) -> bool:
+        section = self.host.section_at(address)
+        return section is not None and section.name.startswith(section_name)
+
+    def bindings(
+        self, roots: set[str], is_private: Callable[[str], bool] = lambda name: False
+    ) -> tuple[dict[str, Original], set[str]]:
         """What must mean the wheel's copy, and every name that `roots` then lead to."""
         assembly = self.assembly
         bound = {}
         for name, definition in assembly.definitions.items():
             wanted = definition.is_variable and not _VIRTUAL_TABLE.match(name)
-            if wanted and (original := self.original(name)):
+            if wanted and (original := self.original(name)) and not is_private(name):
                 bound[name] = original
-        for guard in [name for name in assembly.definitions if name.startswith(_GUARD_PREFIX)]:
+        for guard in [name for name in assembly.definitions if name.startswith(GUARD_PREFIX)]:
             # A guard that says "done" would leave our own copy of its variable unmade.
-            variable = "_Z" + guard.removeprefix(_GUARD_PREFIX)
+            variable = "_Z" + guard.removeprefix(GUARD_PREFIX)
             if variable in assembly.definitions and (guard in bound) != (variable in bound):
                 bound.pop(guard, None)
                 bound.pop(variable, None)
@@ -161,10 +211,33 @@ class Matching:
                     f"and {definitions[name].size} when compiled here",
                 )
         # We never run the file's initialisers: they would register its operators twice.
-        for initialiser in filter(_INITIALISER.match, definitions):
-            for name in definitions[initialiser].refers_to & reachable - bound.keys():
-                if name in definitions and definitions[name].section.startswith((".lbss", ".bss")):
-                    raise OverlayRefused(
-                        self.source,
-                        f"{demangle(name)} is set at start-up, and the wheel has no copy of it",
-                    )
+        for name in self.set_at_start_up() & reachable - bound.keys():
+            raise OverlayRefused(
+                self.source,
+                f"{demangle(name)} is set at start-up, and {self.host.path.name} has no copy of it",
+            )
+        # One guard stands for all of a file's thread-locals that have constructors.
+        if "__tls_init" in reachable:
+            made = definitions["__tls_init"].refers_to & definitions.keys()
+            guarded = {name for name in made if definitions[name].is_thread_local}
+            if guarded & bound.keys() and (unshared := guarded - bound.keys()):
+                raise OverlayRefused(
+                    self.source,
+                    f"its thread-locals are made together, and {self.host.path.name} "
+                    f"has no copy of {demangle(min(unshared))}",
+                )
+
+    def set_at_start_up(self) -> set[str]:
+        definitions = self.assembly.definitions
+        return {
+            name
+            for initialiser in {
+                *self.assembly.initialisers,
+                *filter(_INITIALISER.match, definitions),
+            }
+            for name in definitions[initialiser].refers_to & definitions.keys()
+            if definitions[name].is_variable
+            and not definitions[name].is_constant
+            # A function's own static is made on first use, whoever comes first.
+            and not name.startswith(("_ZZ", "_ZGVZ"))
+        }

@@ -18,6 +18,7 @@ class OverlayRefused(TorchdbgError):
             f"cannot give source lines for {source}: {reason}. "
             "Breakpoints on its functions still work: `break NAME`."
         )
+        self.reason = reason
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,8 @@ class Overlay:
     variant: str = ""
     is_optimised: bool = False
     is_edited: bool = False
+    # What the user must be told each time that it is used.
+    notes: tuple[str, ...] = ()
 
     def save(self) -> None:
         self.library.with_name(_MANIFEST_NAME).write_text(json.dumps(asdict(self), default=str))
@@ -69,6 +72,7 @@ class Overlay:
             host=Path(saved["host"]),
             redirects=tuple(Redirect(**each) for each in saved["redirects"]),
             lines=tuple(saved["lines"]),
+            notes=tuple(saved["notes"]),
             functions=tuple(Function(**each) for each in saved["functions"]),
         )
         return cls(**saved)

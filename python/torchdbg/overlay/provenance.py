@@ -1,15 +1,75 @@
-"""Evidence, from the wheel's machine code, that a source file is the one it was built from."""
+"""Evidence, from the wheel's machine code, that it was built from this file and these headers."""
 
 import re
 from collections.abc import Iterable
+from pathlib import Path
 
 from torchdbg import machine
 from torchdbg._native import Symbol
+from torchdbg.overlay.assembly import Assembly
+from torchdbg.overlay.flags import WheelBuild
+from torchdbg.overlay.matching import Matching
+from torchdbg.overlay.model import OverlayRefused
+from torchdbg.overlay.recipe import Recipe
 from torchdbg.symbols.binary import Binary
 
 # A call's arguments are set up within this many bytes of each other.
 _WINDOW = 64
 _LONGEST_PATH = 512
+# These only ask what the CPU can do, and have kept their meaning across oneDNN's releases.
+_STABLE_ONEDNN = frozenset(["dnnl_get_effective_cpu_isa", "dnnl_get_cpu_isa_hints"])
+
+
+def check_source(recipe: Recipe, matching: Matching, text: bytes) -> list[str]:
+    """Refuse a file that is not the library's. Returns what the user should know of a doubt."""
+    host = recipe.host
+    if not matching.has_any_function():
+        raise OverlayRefused(recipe.source, f"{host.path.name} has none of its functions")
+    if missing := matching.missing_exports():
+        raise recipe.mismatch(f"{recipe.label} defines {missing[0]}, and {host.path.name} does not")
+    functions = [*matching.unit, *matching.functions().values()]
+    lines = matching.assembly.line_constants()
+    agreeing, total = line_evidence(host, functions, recipe.label, lines)
+    # Now and then another constant is mistaken for a line number.
+    if total - agreeing > max(total * 0.03, min(agreeing, 1)):
+        raise recipe.mismatch(
+            f"of {total} line numbers that {host.path.name} has for {recipe.label}, "
+            f"{total - agreeing} are not this file's"
+        )
+    # Not refused, since a patched build such as conda's differs from the release too.
+    if (recipe.original_text() or text).splitlines() != text.splitlines():
+        return [
+            f"{recipe.label} differs from that of torch {recipe.torch.release}, and your copy is "
+            f"the one that runs. `reload {recipe.label}` checks that an edit takes effect."
+        ]
+    return []
+
+
+def check_third_parties(
+    recipe: Recipe, assembly: Assembly, reachable: set[str], headers: list[Path]
+) -> None:
+    """These keep their C++ API in headers. Another release's can crash mid-operator."""
+    if any(name.startswith("dnnl_") for name in reachable - _STABLE_ONEDNN):
+        wanted = WheelBuild.of(recipe.torch).find(r"MKL-DNN v(\d+\.\d+)")
+        for header in (each for each in headers if each.match("dnnl/dnnl_version.h")):
+            found = re.findall(r"define DNNL_VERSION_M(?:AJ|IN)OR +(\d+)", header.read_text())
+            if ".".join(found) != wanted:
+                raise OverlayRefused(
+                    recipe.source,
+                    f"it calls oneDNN, whose headers here are of {'.'.join(found)} "
+                    f"while the wheel has {wanted}",
+                )
+    # pybind11 keeps its state under a name that tells the layout.
+    labels = (name for name in reachable if name.startswith(".LC") and name in assembly.definitions)
+    constants = "".join(line for name in labels for line in assembly.body(name))
+    for key in set(re.findall(r"__pybind11_internals_v\d+", constants)):
+        data = recipe.host.section(".rodata")
+        if data and key.encode() not in recipe.host.read(data.address, data.size):
+            raise OverlayRefused(
+                recipe.source,
+                f"it uses pybind11, whose headers here are of another release than the one in "
+                f"{recipe.host.path.name}",
+            )
 
 
 def line_evidence(

@@ -3,14 +3,24 @@
 Attaching imports this, so whatever is slow to import is imported only when it is needed.
 """
 
+from __future__ import annotations
+
 import difflib
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from torchdbg.errors import TorchdbgError
 from torchdbg.overlay.model import Overlay, OverlayRefused
 from torchdbg.process.torch_install import TorchInstall
+from torchdbg.source import generated
 from torchdbg.source.tree import SourceTree
+from torchdbg.symbols.binary import open_binary
+
+if TYPE_CHECKING:
+    from torchdbg.overlay.recipe import Recipe
+
+_HEADER_SUFFIXES = (".h", ".hpp", ".cuh")
 
 
 class Workshop:
@@ -34,17 +44,37 @@ class Workshop:
             self._tree = SourceTree.fetched(self._torch())
         return self._tree
 
+    def _tree_if_any(self) -> SourceTree | None:
+        try:
+            return self.tree
+        except TorchdbgError:
+            return None
+
     def files(self, name: str) -> list[Path]:
         """The files whose path ends with this name, the likeliest first."""
-        tree = self.tree
+        tree = self._tree_if_any()
         given = Path(name).expanduser().resolve()
-        if given.is_file() and given.is_relative_to(tree.root):
+        if given.is_file() and self._root_of(given):
             return [given]
-        if files := tree.files_ending(name):
+        if not Path(name).name:
+            raise TorchdbgError(f"{name!r} is not the name of a file")
+        in_tree = tree.files_ending(name) if tree else []
+        # A template of torchgen's has the name of the file that it becomes.
+        if files := [each for each in in_tree if not each.match("ATen/templates/*.cpp")]:
             return files
-        close = difflib.get_close_matches(Path(name).name, list(tree.file_names))
+        made = generated.candidates(self._torch(), name, self._report)
+        ending = Path(name).parts
+        if files := [each for each in made if each.parts[-len(ending) :] == ending] or in_tree:
+            return files
+        known = [each.name for each in made] or list(self.tree.file_names)
+        close = difflib.get_close_matches(Path(name).name, known)
         hint = f" Did you mean {' or '.join(close)}?" if close else ""
-        raise TorchdbgError(f"there is no file {name} in {tree.root}.{hint}")
+        where = "among the generated ones" if made else f"in {self.tree.root}"
+        raise TorchdbgError(f"there is no file {name} {where}.{hint}")
+
+    def _root_of(self, file: Path) -> Path | None:
+        tree = self._tree_if_any()
+        return tree.root if tree and file.is_relative_to(tree.root) else generated.root_of(file)
 
     def overlays(
         self,
@@ -55,19 +85,66 @@ class Workshop:
         edited: bool = False,
         host: Path | None = None,
     ) -> tuple[Overlay, ...]:
-        """One for each CPU variant of the file that may run, or for the one that is named."""
-        from torchdbg.overlay.build import overlays_for
+        """One for each CPU variant of the file that may run, or for the one that is named.
 
-        if optimised or edited or host:
-            raise OverlayRefused(file, "that kind of overlay cannot be made")
+        `host` is the user's extension that the file belongs to. An `edited` file is read anew, and
+        is never optimised: what the edit changed could not be told from optimised code.
+        """
         asked = (file, variant, optimised, host)
-        if asked not in self._remembered:
-            built = overlays_for(self._torch(), self.tree, file, variant, self._report)
-            # Overlays are compared by identity.
-            known = self._by_library
-            self._remembered[asked] = tuple(known.setdefault(each.library, each) for each in built)
-        return self._remembered[asked]
+        if not edited and asked in self._remembered:
+            return self._remembered[asked]
+        from torchdbg.overlay.build import overlay_for
+
+        try:
+            recipes = self._recipes(file.resolve(), variant, edited, host)
+            built = [
+                overlay_for(each, optimised and not edited, edited, self._report)
+                for each in recipes
+            ]
+        except OSError as error:
+            raise TorchdbgError(f"cannot build the overlay for {file}: {error}") from error
+        # Overlays are compared by identity.
+        overlays = tuple(self._by_library.setdefault(each.library, each) for each in built)
+        for note in dict.fromkeys(note for each in overlays for note in each.notes):
+            self._report(note)
+        if edited and optimised:
+            self._report(f"{file.name} will run unoptimised, as a reloaded file always does")
+        elif overlays[0].variant and not optimised:
+            advice = " `set overlays optimised`, or --optimised, avoids that." * (not edited)
+            self._report(
+                f"the kernels of {file.name} will run unoptimised: many times slower, "
+                f"and their results may differ in the last bits.{advice}"
+            )
+        if not edited:
+            self._remembered[asked] = overlays
+        return overlays
+
+    def _recipes(
+        self, file: Path, variant: str | None, edited: bool, host: Path | None
+    ) -> list[Recipe]:
+        from torchdbg.overlay import extension, wheel
+
+        if file.suffix in _HEADER_SUFFIXES:
+            reason = "it is a header, whose code belongs to the files that use it"
+            raise OverlayRefused(file, reason)
+        if host:
+            return [extension.recipe(self._torch(), open_binary(host), file, edited)]
+        root = self._root_of(file)
+        if root is None:
+            raise OverlayRefused(file, f"it is not in {self.tree.root}")
+        if edited and generated.root_of(file):
+            raise TorchdbgError(
+                f"cannot reload {file.name}: it is generated, and lives in the cache. "
+                "Edit the function that it calls instead."
+            )
+        return wheel.recipes(self._torch(), self._tree_if_any(), root, file, variant)
 
     def extension_sources(self, library: Path) -> list[Path]:
         """The C++ files that a user's extension was built from, as far as can be told."""
-        return []
+        from torchdbg.overlay import extension_builds
+
+        try:
+            units = extension_builds.units(open_binary(library))
+        except TorchdbgError:
+            return []
+        return [each.source for each in units if each.source.is_file()]

@@ -1,0 +1,77 @@
+"""Overlays in the cache. Finding one there runs no compiler and reads no header."""
+
+import functools
+import json
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from torchdbg import cache, machine
+from torchdbg.errors import TorchdbgError
+from torchdbg.overlay.model import Overlay
+from torchdbg.symbols.binary import Binary
+
+_STAMPS_NAME = "stamps.json"
+Stamps = dict[str, list[int]]
+
+
+def stamps(files: Iterable[Path | str]) -> Stamps:
+    """Something for each file that changes when it does."""
+    found: Stamps = {}
+    for name in map(str, files):
+        try:
+            status = os.stat(name)
+            found[name] = [status.st_size, status.st_mtime_ns]
+        except OSError:
+            found[name] = []
+    return found
+
+
+def overlay(name: str, inputs: object, build: Callable[[Path], Stamps]) -> Overlay:
+    """`build` fills a folder, and returns the stamps of the files that it read.
+
+    Once one of those has changed, the entry leads on to another. It stays itself, since a process
+    may have its library loaded.
+    """
+
+    def fill(draft: Path) -> None:
+        (draft / _STAMPS_NAME).write_text(json.dumps(build(draft)))
+
+    key = cache.key(inputs, own_code())
+    while True:
+        folder = cache.entry("overlays", f"{name}-{key}", fill)
+        try:
+            found, then = _load(folder)
+        except (OSError, ValueError, KeyError, TypeError, TorchdbgError):
+            cache.discard(folder)
+            found, then = _load(cache.entry("overlays", folder.name, fill))
+        if (now := stamps(then)) == then:
+            return found
+        key = cache.key(key, now)
+
+
+def _load(folder: Path) -> tuple[Overlay, Stamps]:
+    found = Overlay.load(folder)
+    Binary(found.library)  # Fails if it was cut short.
+    return found, dict(json.loads((folder / _STAMPS_NAME).read_text()))
+
+
+@functools.cache
+def own_code() -> str:
+    """Our own code decides what an entry holds, too."""
+    files = [*sorted(Path(__file__).parent.glob("*.py")), Path(machine.__file__)]
+    return cache.key([each.read_bytes() for each in files])
+
+
+def keep_original(source: Path, host: Binary, text: bytes) -> None:
+    """Remember a file that has passed the checks, to tell later what an edit has changed."""
+
+    def fill(draft: Path) -> None:
+        (draft / "text").write_bytes(text)
+
+    cache.entry("originals", cache.key(source, host.identity), fill)
+
+
+def kept_original(source: Path, host: Binary) -> bytes | None:
+    path = cache.folder("originals") / cache.key(source, host.identity) / "text"
+    return path.read_bytes() if path.is_file() else None

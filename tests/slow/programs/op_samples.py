@@ -1,0 +1,130 @@
+"""Runs seeded samples of every CPU entry of PyTorch's op_db.
+
+op_samples.py record FOLDER         saves the plain wheel's results
+op_samples.py compare FOLDER JOB    compares them with the overlays', and writes FOLDER/found.json
+"""
+
+import faulthandler
+import json
+import pickle
+import sys
+import warnings
+from pathlib import Path
+
+import torch
+from torch.testing._internal import common_device_type
+from torch.testing._internal.common_methods_invocations import op_db
+from torch.utils._pytree import tree_leaves
+from toy_patcher import Patcher
+
+DTYPES = (torch.float32, torch.float64, torch.bfloat16, torch.complex64, torch.int64, torch.bool)
+SAMPLES_PER_DTYPE = 8
+
+
+def samples(op, dtype):
+    wants_grad = dtype == torch.float32 and op.supports_autograd
+    wants_grad = wants_grad and dtype in op.supported_backward_dtypes("cpu")
+    torch.manual_seed(0)
+    every = list(op.sample_inputs("cpu", dtype, requires_grad=wants_grad))
+    stride = max(len(every) / SAMPLES_PER_DTYPE, 1)
+    return [every[int(n * stride)] for n in range(min(len(every), SAMPLES_PER_DTYPE))]
+
+
+def tensors(*trees):
+    return [each for each in tree_leaves(trees) if isinstance(each, torch.Tensor)]
+
+
+def run(op, sample):
+    """The outputs and then the gradients. An error is a result too."""
+    torch.manual_seed(1)
+    results = []
+    try:
+        output = op(sample.input, *sample.args, **sample.kwargs)
+        results += tree_leaves(tuple(output) if isinstance(output, tuple) else output)
+        inputs = tensors(sample.input, sample.args, sample.kwargs)
+        inputs = [each for each in inputs if each.requires_grad]
+        outputs = tensors(sample.output_process_fn_grad(output)) if inputs else []
+        if outputs := [each for each in outputs if each.requires_grad]:
+            weights = [torch.ones_like(each) for each in outputs]
+            results += torch.autograd.grad(outputs, inputs, weights, allow_unused=True)
+    except Exception as error:  # noqa: BLE001
+        results.append(f"raised {type(error).__name__}")
+    return results
+
+
+def storable(value):
+    if not isinstance(value, torch.Tensor):
+        return value if isinstance(value, int | float | complex) else repr(value)
+    dense = value.detach().to_dense().resolve_conj().resolve_neg()
+    wide = {torch.complex32: torch.complex64, torch.bfloat16: torch.float32}.get(dense.dtype)
+    return dense.dtype, dense.to(wide or dense.dtype).numpy().copy()
+
+
+def tolerance(op, dtype):
+    """torch.testing's own for the type, or the widest that the entry gives for the CPU."""
+    rtol, atol = torch.testing._comparison.default_tolerances(dtype)
+    for each in op.decorators:
+        if getattr(each, "device_type", None) not in (None, "cpu"):
+            continue
+        for decorator in getattr(each, "decorators", [each]):
+            if isinstance(decorator, common_device_type.precisionOverride):
+                atol = max(atol, decorator.d.get(dtype, 0))
+            elif isinstance(decorator, common_device_type.toleranceOverride) and dtype in decorator.d:
+                rtol, atol = max(rtol, decorator.d[dtype].rtol), max(atol, decorator.d[dtype].atol)
+    return {"rtol": rtol, "atol": atol}
+
+
+def difference(op, plain, overlaid):
+    if len(plain) != len(overlaid):
+        return f"{len(plain)} results became {len(overlaid)}, the last {overlaid[-1:]!r:.200}"
+    for theirs, ours in zip(plain, overlaid, strict=True):
+        if not (isinstance(theirs, tuple) and isinstance(ours, tuple)):
+            if repr(theirs) != repr(ours):
+                return f"{theirs!r:.200} became {ours!r:.200}"
+        elif (theirs[0], theirs[1].shape) != (ours[0], ours[1].shape):
+            return f"{theirs[0]} {theirs[1].shape} became {ours[0]} {ours[1].shape}"
+        # Those of `empty` and its like are whatever the memory held.
+        elif not op.has_nondeterministic_output:
+            try:
+                limits = tolerance(op, theirs[0])
+                torch.testing.assert_close(ours[1], theirs[1], equal_nan=True, **limits)
+            except AssertionError as error:
+                return " ".join(str(error).split())
+    return None
+
+
+def main(mode, folder, job=None):
+    faulthandler.enable()
+    warnings.simplefilter("ignore")
+    torch.set_num_threads(2)
+    patcher = Patcher(job) if mode == "compare" else None
+    found = {"entries": 0, "samples": 0, "raised": 0, "differences": []}
+    for number, op in enumerate(op_db):
+        supported = op.supported_dtypes("cpu")
+        dtypes = [each for each in DTYPES if each in supported] or sorted(supported, key=str)[:1]
+        print(op.full_name, flush=True)
+        # Both runs make their inputs with the plain wheel, so that they are the very same.
+        cases = [(dtype, *each) for dtype in dtypes for each in enumerate(samples(op, dtype))]
+        if patcher:
+            patcher.switch(True)
+        results = [run(op, sample) for _, _, sample in cases]
+        if patcher:
+            patcher.switch(False)
+        results = [list(map(storable, each)) for each in results]
+        saved = Path(folder, f"{number}.pickle")
+        if not patcher:
+            saved.write_bytes(pickle.dumps(results))
+            continue
+        found["entries"] += bool(cases)
+        for case, plain, ours in zip(cases, pickle.loads(saved.read_bytes()), results, strict=True):
+            found["samples"] += 1
+            found["raised"] += any(str(each).startswith("raised") for each in plain[-1:])
+            if text := difference(op, plain, ours):
+                found["differences"].append(f"{op.full_name} {case[0]} #{case[1]}: {text}")
+    if patcher:
+        found["cpu_entries"] = sum(bool(op.supported_dtypes("cpu")) for op in op_db)
+        Path(folder, "found.json").write_text(json.dumps(found | {"entered": patcher.entered()}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
