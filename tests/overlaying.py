@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 from harness import PROGRAMS, batch
-from torchdbg import machine
+from torchdbg import cache, machine
 from torchdbg.overlay.workshop import Workshop
 from torchdbg.process.interpreter import Interpreter
 from torchdbg.process.torch_install import TorchInstall
@@ -26,6 +26,14 @@ print(json.dumps([before, eval(sys.argv[2]), patcher.entered()]))
 def workshop(python, source=None, report=print):
     torch = TorchInstall.of(Interpreter.choose(str(python)))
     return Workshop(lambda: torch, source, report)
+
+
+def empty_cache(python, folder):
+    """One with no source and no overlays. It shares the probes, which take a while."""
+    TorchInstall.of(Interpreter.choose(str(python))).probe("build")
+    (folder / "cache").mkdir(mode=0o700)
+    (folder / "cache/probes").symlink_to(cache.folder("probes"))
+    return folder / "cache"
 
 
 def write_job(path, overlays):

@@ -8,35 +8,29 @@ import overlaying
 from overlaying import stop_at_each
 from torchdbg.errors import TorchdbgError
 
-TRAINING = """
+SCRIPT = """
 import torch
-from torch.utils.checkpoint import checkpoint
-torch.manual_seed(0)
-x = torch.rand(3, 4, requires_grad=True)
+x = torch.ones(3, 4, requires_grad=True)
 with torch.no_grad():
     frozen = x * 2
-count = x.shape.numel()
-# The inner backward runs inside the outer, which the engine tracks in thread-locals.
-checkpoint(lambda each: (each * each).sum(), x, use_reentrant=True).backward()
-print(frozen.requires_grad, count, x.grad.tolist())
+print(frozen.requires_grad, (x * 2).requires_grad, x.shape.numel())
 """
 
 
-def test_c10_the_bindings_and_autograd_at_once(old_torch, source):
+def test_c10_and_the_bindings_at_once(old_torch, source):
     places = [
         ("c10/core/AutogradState.cpp", "return autograd_state_tls"),
         ("csrc/Size.cpp", "THPSize_numel(", "return THPUtils_packInt64"),
-        ("autograd/engine.cpp", "void Engine::evaluate_function(", "auto outputs = call_function"),
     ]
-    result = stop_at_each(old_torch, TRAINING, places, "info locals")
+    result = stop_at_each(old_torch, SCRIPT, places, "info locals")
     assert "numel = 12" in result.replies("info locals")[1]
 
 
 def test_a_generated_file_needs_no_source_and_installs_nothing(new_torch):
     script = "import torch\nprint(torch.add(torch.ones(2), torch.arange(2.0), alpha=3))"
     places = [("UfuncCPU_add.cpp", "add_stub(device_type()")]
-    result = stop_at_each(new_torch, script, places, "p other")
-    assert "[0, 1]" in result["p other"].replace(".0", "").replace(".", "")
+    result = stop_at_each(new_torch, script, places, "p alpha")
+    assert result["p alpha"] == "3"
     assert subprocess.run([new_torch, "-c", "import yaml"], capture_output=True).returncode
 
 

@@ -38,11 +38,6 @@ class Definition:
         return not (self.is_function or is_label or self.section.startswith(_READ_ONLY))
 
     @property
-    def is_constant(self) -> bool:
-        """A constant that holds addresses is a variable to the loader."""
-        return self.section.startswith(_READ_ONLY) or ".rel.ro" in self.section
-
-    @property
     def is_thread_local(self) -> bool:
         return self.section.startswith((".tbss", ".tdata"))
 

@@ -50,7 +50,8 @@ class _Build:
     def result(self) -> Overlay:
         recipe = self.recipe
         inputs = [self.source, self.digest, recipe.flags, self.compiler, self.optimised]
-        inputs += [self.edited, self.original, [each.identity for each in recipe.libraries]]
+        inputs += [self.edited, self.original, recipe.built_by]
+        inputs += [[each.identity for each in recipe.libraries]]
         return store.overlay(self.source.stem, inputs, self._build)
 
     def _build(self, draft: Path) -> store.Stamps:

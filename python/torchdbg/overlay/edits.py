@@ -94,8 +94,9 @@ class Edit:
             for name, new in after.items()
             if not any(moves.same(old, new) for old in before.get(stable_name(name), []))
         }
-        constants = {name for name in self._differing if self._definitions[name].is_constant}
-        readers = {n for n in self._own if self._definitions[n].refers_to & constants}
+        kept = self._differing & baseline.fingerprints.keys()
+        data = {name for name in kept if not self._definitions[name].is_function}
+        readers = {name for name in self._own if self._definitions[name].refers_to & data}
         self._changed = self._own & after.keys() & (self._differing | readers)
 
         reason = "it ran once at start-up, and registrations and initialisers cannot run again"
@@ -116,12 +117,16 @@ class Edit:
         if not self._assembly.is_local(variable):
             return False
         is_new = variable in self._differing or self._baseline is None
-        is_table = self._definitions[variable].is_constant and not variable.startswith("_ZT")
-        return variable in self._unsure or (is_new and is_table)
+        # Types are told apart by their tables' addresses, and code sets what starts as zeros.
+        has_value = not self._definitions[variable].section.startswith((".lbss", ".bss"))
+        is_table = has_value and not variable.startswith("_ZT")
+        return variable in self._unsure or (
+            is_new and is_table and self._matching.is_constant(variable)
+        )
 
     def check(self, redirected: set[str], bound: dict[str, Original], live: set[str]) -> list[str]:
         """Refuse what cannot take effect. Returns what stays as it was, in sentences."""
-        self._check_data(bound)
+        self._check_data()
         old_entries = self._old_entries(redirected)
         at_start_up = self._assembly.called_from(self._start_up) & self._changed - self._start_up
         guards = {
@@ -151,21 +156,23 @@ class Edit:
             ]
         return [each for each in notes if each]
 
-    def _check_data(self, bound: dict[str, Original]) -> None:
-        if self._baseline is None:
-            made_by_code = self._matching.set_at_start_up()
-            changed = {
-                name
-                for name in bound.keys() & self._definitions.keys() - made_by_code
-                if initial_values.differ(self._assembly, name, bound[name])
-            }
-        else:
-            changed = self._differing & self._baseline.fingerprints.keys()
-        for name in sorted(name for name in changed if not self._definitions[name].is_function):
-            if name.startswith("_ZTV") and self._matching.original(name):
-                reason = f"the {short_name(name)} has changed, and objects may have the old one"
+    def _check_data(self) -> None:
+        """Even a variable that no new code uses may be in use: a table of methods, say."""
+        made_by_code = self._matching.set_at_start_up()
+        for name, definition in self._definitions.items():
+            original = self._matching.original(name)
+            if definition.is_function or original is None:
+                continue
+            if self._baseline:
+                has_changed = name in self._differing and name in self._baseline.fingerprints
+            else:
+                has_changed = name not in made_by_code and definition.is_variable
+                has_changed = has_changed and initial_values.differ(self._assembly, name, original)
+            if has_changed and name.startswith("_ZTV"):
+                reason = f"the virtual functions of {short_name(name)} have changed"
                 raise EditRefused(self._recipe, reason)
-            if name in bound or name in self._assembly.strong:
+            is_shared = definition.is_variable and not self.is_private(name)
+            if has_changed and (is_shared or name in self._assembly.strong):
                 raise EditRefused(
                     self._recipe,
                     f"the initial value of {short_name(name)} has changed, "

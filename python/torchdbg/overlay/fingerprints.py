@@ -18,7 +18,8 @@ _COUNTED = re.compile(r"\d+(TORCH_LIBRARY\w*?_init_\w*?|torch_warn_once)_\d+")
 # All of a file's start-up code is one function, whose frame changes with each new #include.
 _SHARED_INITIALISER = re.compile(r"_Z\d+__static_initialization_and_destruction_")
 _FRAME_KEEPING = re.compile(
-    r"%rsp|_GLOBAL_OFFSET_TABLE_|^\.L|^\t(j|nop|leave|ret|push|pop|cmpl\t\$(1|65535),|mov\w*\t[^$@]*$)"
+    r"%rsp|_GLOBAL_OFFSET_TABLE_|^\.L|^\t(j|nop|leave|ret|push|pop|cmpl\t\$(1|65535),"
+    r"|mov\w*\t[^$@]*$|leaq\t\(|addq\t%)"
 )
 _REGISTER_OR_LOCAL = re.compile(r"-\d+\(%rbp\)|%\w+")
 

@@ -172,6 +172,15 @@ class Matching:
                     return False
         return True
 
+    def is_constant(self, name: str) -> bool:
+        """Our assembly keeps a constant that holds addresses among the variables."""
+        definition, original = self.assembly.definitions[name], self.original(name)
+        if definition.is_variable and original and original.binary is self.host:
+            address = original.symbol.address
+            is_fixed = self._is_in(".data.rel.ro", address) or self._is_in(".rodata", address)
+            return is_fixed and not definition.is_thread_local
+        return not (definition.is_variable or definition.is_function)
+
     def _is_in(self, section_name: str, address: int) -> bool:
         section = self.host.section_at(address)
         return section is not None and section.name.startswith(section_name)
@@ -207,7 +216,7 @@ class Matching:
             if definitions[name].size != original.symbol.size:
                 raise OverlayRefused(
                     self.source,
-                    f"{demangle(name)} takes {original.symbol.size} bytes in the wheel "
+                    f"{demangle(name)} takes {original.symbol.size} bytes in {self.host.path.name} "
                     f"and {definitions[name].size} when compiled here",
                 )
         # We never run the file's initialisers: they would register its operators twice.
@@ -237,7 +246,6 @@ class Matching:
             }
             for name in definitions[initialiser].refers_to & definitions.keys()
             if definitions[name].is_variable
-            and not definitions[name].is_constant
-            # A function's own static is made on first use, whoever comes first.
-            and not name.startswith(("_ZZ", "_ZGVZ"))
+            # A function's own static is made on first use, and a class's tables by the loader.
+            and not name.startswith(("_ZZ", "_ZGVZ", "_ZT"))
         }
