@@ -14,6 +14,11 @@ _CONSTANT = re.compile(r"\t(?:movl|movq|pushq)\t\$(\d+)")
 _DECLARATIONS = frozenset([".globl", ".weak", ".hidden", ".local", ".type", ".size", ".protected"])
 _PLAIN_DATA = frozenset([".ascii", ".base64", ".byte", ".string", ".value", ".zero"])
 _DATA = _PLAIN_DATA | {".quad", ".long", ".cfi_lsda", ".cfi_personality"}
+# Half of all lines. They name nothing, and none is the last of its definition.
+_PLAIN_LINES = (
+    *(".LF", ".LB", ".LE", ".LV", "\t.cfi_def", "\t.cfi_off", "\t.cfi_start", "\t.cfi_end"),
+    *("\t.uleb128", "\tmovq\t%r", "\tmovq\t-", "\tleaq\t-", "\tpushq\t%", "\tpopq", "\tleave"),
+)
 _READ_ONLY = (".rodata", ".lrodata")
 
 
@@ -145,6 +150,8 @@ class Assembly:
         section, section_index, line_number, in_code = "", 0, 0, False
         functions: set[str] = set()
         for index, line in enumerate(self.code):
+            if line.startswith(_PLAIN_LINES) and "@" not in line and "(%rip)" not in line:
+                continue
             if not line.startswith("\t"):
                 name = line.removesuffix(":")
                 if line.endswith(":") and _NAME.fullmatch(name):

@@ -5,6 +5,7 @@ inside one. So each line of such code gets a mark before preprocessing, and afte
 becomes a line directive. The tokens that are compiled stay exactly the same.
 """
 
+import functools
 import re
 
 _STRING = r"""R"(?P<fence>\w*)\(.*?\)(?P=fence)"|"(?:\\.|[^"\\\n])*"|(?<!\w)'(?:\\.|[^'\\\n])*'"""
@@ -21,6 +22,7 @@ _QUOTED_MARK = re.compile(r"__TORCHDBG_LINE_\d+__ ?")
 _LINE_MARKER = re.compile(r'^# (\d+) ("[^\n]*")[ \d]*\n', re.MULTILINE)
 
 
+@functools.lru_cache(maxsize=1)
 def mark(source: str) -> str:
     """The source with marks. No line moves, so __LINE__ means what it did."""
     pieces: list[str] = []

@@ -1,5 +1,6 @@
 """From a file's text to its assembly, compiled as its library was but for debugging."""
 
+import functools
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -57,9 +58,9 @@ class Translation:
         except MissingHeader as missing:
             self._expanded = self._without_missing_libraries(missing)
 
-    @property
+    @functools.cached_property
     def headers(self) -> list[Path]:
-        return [each for each in self._expanded.headers if not each.is_relative_to(self.scratch)]
+        return [each for each in self._expanded.headers if each.parent != self.scratch]
 
     def assemble(self) -> Assembly:
         text = self.compiler.assemble(self._flags, self._expanded, self.scratch)

@@ -69,6 +69,8 @@ class Workshop:
         known = [each.name for each in made] or list(self.tree.file_names)
         close = difflib.get_close_matches(Path(name).name, known)
         hint = f" Did you mean {' or '.join(close)}?" if close else ""
+        if made and tree is None:
+            hint += " Other files need the source: run `torchdbg source fetch`."
         where = "among the generated ones" if made else f"in {self.tree.root}"
         raise TorchdbgError(f"there is no file {name} {where}.{hint}")
 
