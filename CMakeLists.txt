@@ -20,10 +20,22 @@ pybind11_add_module(_native
   csrc/symbols/names.cpp
   csrc/runtime/call_stub.S)
 
-# Loaded into the target before torch, so it must not bring a libstdc++ of its own.
 add_library(torchdbg_runtime SHARED csrc/runtime/runtime.cpp)
-target_compile_options(torchdbg_runtime PRIVATE -fno-exceptions -fno-rtti)
-target_link_options(torchdbg_runtime PRIVATE -Wl,--as-needed -Wl,--no-undefined)
+add_library(torchdbg_watcher SHARED
+  csrc/watcher/condition.cpp
+  csrc/watcher/journal.cpp
+  csrc/watcher/kernels.cpp
+  csrc/watcher/places.cpp
+  csrc/watcher/torch.cpp
+  csrc/watcher/watcher.cpp)
+set_target_properties(torchdbg_watcher PROPERTIES CXX_VISIBILITY_PRESET hidden)
+target_link_libraries(torchdbg_watcher PRIVATE ${CMAKE_DL_LIBS} -pthread)
 
-install(TARGETS _native torchdbg_runtime LIBRARY DESTINATION torchdbg)
+# These are loaded into the target, so they must not bring a libstdc++ of their own.
+foreach(library torchdbg_runtime torchdbg_watcher)
+  target_compile_options(${library} PRIVATE -fno-exceptions -fno-rtti)
+  target_link_options(${library} PRIVATE -Wl,--as-needed -Wl,--no-undefined)
+endforeach()
+
+install(TARGETS _native torchdbg_runtime torchdbg_watcher LIBRARY DESTINATION torchdbg)
 install(DIRECTORY vscode-templates DESTINATION torchdbg)

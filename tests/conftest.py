@@ -1,5 +1,6 @@
 import contextlib
 import os
+import signal
 import uuid
 from pathlib import Path
 
@@ -20,6 +21,10 @@ def pytest_configure():
     os.environ["TORCHDBG_TRACEBACK"] = "1"
     for name in ("PYTHONBREAKPOINT", "NO_COLOR", "VIRTUAL_ENV", "CONDA_PREFIX"):
         os.environ.pop(name, None)
+    # A background job ignores these, and so would every process that a test starts.
+    for number in (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture

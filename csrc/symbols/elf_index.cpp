@@ -239,6 +239,23 @@ std::vector<Symbol> ElfIndex::in_unit(uint32_t unit) const {
   return found;
 }
 
+std::string ElfIndex::unit_name(uint32_t unit) const {
+  return unit && unit <= unit_names_.size() ? string_at(strings_, unit_names_[unit - 1]) : "";
+}
+
+std::pair<uint32_t, uint32_t> ElfIndex::units_around(uint64_t address) {
+  const auto& order = by_address();
+  const auto has_unit = [&](uint32_t i) {
+    return entries_[i].unit && is_function(entries_[i].info);
+  };
+  const auto next = std::partition_point(
+      order.begin(), order.end(), [&](uint32_t i) { return entries_[i].address <= address; });
+  const auto below = std::find_if(std::make_reverse_iterator(next), order.rend(), has_unit);
+  const auto above = std::find_if(next, order.end(), has_unit);
+  return {below == order.rend() ? 0 : entries_[*below].unit,
+          above == order.end() ? 0 : entries_[*above].unit};
+}
+
 std::vector<std::string> ElfIndex::needed() const {
   std::vector<std::string> names;
   for (const auto& [name, header] : sections_) {

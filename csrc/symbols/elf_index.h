@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace torchdbg {
@@ -52,6 +53,9 @@ class ElfIndex {
   // The units whose source file has this base name, and a unit's symbols.
   std::vector<uint32_t> units(const std::string& file_name) const;
   std::vector<Symbol> in_unit(uint32_t unit) const;
+  std::string unit_name(uint32_t unit) const;
+  // The units of the nearest file-local functions below and above an address; 0 for none.
+  std::pair<uint32_t, uint32_t> units_around(uint64_t address);
 
  private:
   class File {

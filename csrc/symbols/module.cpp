@@ -81,5 +81,8 @@ PYBIND11_MODULE(_native, module) {
       .def("function_names", [](const ElfIndex& index) { return texts(index.function_names()); })
       .def("exported", &ElfIndex::exported)
       .def("units", &ElfIndex::units)
+      .def("unit_name",
+           [](const ElfIndex& index, uint32_t unit) { return text(index.unit_name(unit)); })
+      .def("units_around", &ElfIndex::units_around)
       .def("in_unit", &ElfIndex::in_unit);
 }

@@ -4,7 +4,7 @@ import os
 import re
 import struct
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from torchdbg import _native
@@ -13,6 +13,9 @@ from torchdbg.errors import TorchdbgError
 PAGE_SIZE = 4096
 JUMP_SIZE = 14
 RESULT_REGISTER = "rax"
+# Each watches one aligned word.
+DEBUG_REGISTERS = 4
+WORD_SIZE = 8
 
 # Callees may use this much below the stack pointer without moving it.
 _RED_ZONE = 128
@@ -24,12 +27,27 @@ _RELATIVE_CALL = re.compile(rb"(?=\xe8(....))", re.DOTALL)
 _NEAR_JUMP = re.compile(rb"(?=(?:\xe9|\x0f[\x80-\x8f])(....))", re.DOTALL)
 _SHORT_JUMP = re.compile(rb"(?=[\xeb\x70-\x7f](.))", re.DOTALL)
 _ADDRESS_LOAD = re.compile(rb"(?=[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x2d\x35\x3d](....))", re.DOTALL)
+_POINTER_LOAD = re.compile(rb"(?=[\x48\x4c]\x8b[\x05\x0d\x15\x1d\x2d\x35\x3d](....))", re.DOTALL)
+_CALL_THROUGH = re.compile(rb"(?=\xff[\x15\x25](....))", re.DOTALL)
 _CONSTANT_LOAD = re.compile(rb"(?=(?:[\x68\xb8-\xbf]|\xc7.{1,6}?)(..\x00\x00))", re.DOTALL)
 
 
 def require_supported() -> None:
     if sys.platform != "linux" or os.uname().machine != "x86_64":
         raise TorchdbgError("torchdbg runs on Linux x86-64 only")
+
+
+def cpu_capability(environment: Mapping[str, str]) -> str:
+    """The best variant of ATen's kernels that a process with this environment may choose."""
+    chosen = environment.get("ATEN_CPU_CAPABILITY", "").upper()
+    if chosen in ("DEFAULT", "AVX2", "AVX512"):
+        return chosen
+    # Not torch's own answer, since that is remembered, perhaps from another machine.
+    with open("/proc/cpuinfo") as cpus:
+        features = set(next((line for line in cpus if line.startswith("flags")), "").split())
+    if {"avx512vl", "avx512bw", "avx512dq", "fma"} <= features:
+        return "AVX512"
+    return "AVX2" if {"avx2", "fma"} <= features else "DEFAULT"
 
 
 def jump(target: int) -> bytes:
@@ -61,6 +79,16 @@ def jump_targets(code: bytes, address: int) -> set[int]:
 def address_loads(code: bytes, address: int) -> Iterator[tuple[int, int]]:
     """The offset of each instruction that takes the address of something, and that address."""
     return _targets(_ADDRESS_LOAD, code, address)
+
+
+def pointer_loads(code: bytes, address: int) -> set[int]:
+    """The fixed addresses from which the code loads a word."""
+    return {target for _, target in _targets(_POINTER_LOAD, code, address)}
+
+
+def call_slots(code: bytes, address: int) -> list[int]:
+    """The fixed addresses that hold where the code calls or jumps to, as in a linkage table."""
+    return [target for _, target in _targets(_CALL_THROUGH, code, address)]
 
 
 def small_constants(code: bytes) -> set[int]:

@@ -6,7 +6,7 @@ import os
 import subprocess
 from pathlib import Path
 
-import torchdbg.agent
+from torchdbg.process.interpreter import probe_text
 from torchdbg.values.cpython import Interpreter, PythonLayout
 from torchdbg.values.memory import ReadError
 from torchdbg.values.model import Items, Record, Text
@@ -16,7 +16,7 @@ PROGRAMS = Path(__file__).parent / "programs"
 
 
 def run_probe(python, name, *options, prelude=""):
-    text = (Path(torchdbg.agent.__file__).parent / f"probe_{name}.py").read_text()
+    text = probe_text(name)
     if prelude:
         text = f"{prelude}\nexec({text!r})"
     return subprocess.run([python, *options, "-c", text], capture_output=True, text=True)

@@ -193,6 +193,8 @@ class Agent:
     def _answer(self, request: Message) -> Any:
         if request["type"] == "load":
             return runtime.load_library(request["path"])
+        if request["type"] == "watch":
+            return runtime.start_watcher(request["path"], request["text"])
         if request["type"] == "admit":
             return runtime.admit_tracer(request["pid"])
         if request["type"] == "take_pdb":

@@ -6,62 +6,21 @@ searches their memory; an offset counts only if it is the one place that fits ev
 
 from __future__ import annotations
 
+import contextlib
 import json
-import os
 import struct
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
-_MEMORY = os.open("/proc/self/mem", os.O_RDONLY)
+from .probe_memory import NotFound, class_name, find, offsets, only, peek, word
+
 _WINDOW = 256
 _META_WINDOW = 512
 _SHAPES = [(2, 3), (5, 4), (3, 7), (6, 2), (1, 9), (4, 4), (8, 3), (2, 11)]
 
 torch: Any
-
-
-class NotFound(Exception):
-    """The argument names the field."""
-
-
-def peek(address: int, size: int) -> bytes:
-    """Memory, or zeros where there is none: a wrong guess must not crash the probe."""
-    try:
-        return os.pread(_MEMORY, size, address).ljust(size, b"\0")
-    except (OSError, OverflowError):
-        return bytes(size)
-
-
-def word(address: int) -> int:
-    return int.from_bytes(peek(address, 8), "little")
-
-
-def class_name(address: int) -> bytes:
-    """The mangled name of a polymorphic C++ object's class."""
-    return peek(word(word(word(address) - 8) + 8), 128).partition(b"\0")[0]
-
-
-def only(what: str, candidates: Iterable[Any]) -> Any:
-    found = list(candidates)
-    if len(found) != 1:
-        raise NotFound(f"{what} ({len(found)} candidates)")
-    return found[0]
-
-
-def offsets(samples: Sequence[tuple[int, bytes]], size: int, step: int = 8) -> list[int]:
-    """Where each (address, contents) sample has its contents."""
-    return [
-        offset
-        for offset in range(0, size, step)
-        if all(peek(address + offset, len(data)) == data for address, data in samples)
-    ]
-
-
-def find(what: str, samples: Iterable[tuple[int, int]], size: int = _WINDOW) -> int:
-    packed = [(address, struct.pack("q", value)) for address, value in samples]
-    return int(only(what, offsets(packed, size)))
 
 
 def find_flag(what: str, on: Iterable[bytes], off: Iterable[bytes], start: int = 0) -> list[int]:
@@ -237,15 +196,43 @@ def probe_compressed() -> dict[str, Any]:
     return {"compressed": offset, "compressed_names": {code: name for name, code in codes.items()}}
 
 
-def probe_autograd(limit: int) -> dict[str, Any]:
-    def pointer_to(what: str, owners: list[int], name: bytes, size: int) -> int:
-        fits = (
-            offset
-            for offset in range(0, size, 8)
-            if all(class_name(word(owner + offset)).endswith(name) for owner in owners)
-        )
-        return int(only(what, fits))
+def probe_parts(storage: int) -> dict[str, Any]:
+    """Where sparse and quantized tensors keep their parts. A tensor is of use without these."""
+    found: dict[str, Any] = {}
+    with contextlib.suppress(NotFound, AttributeError, RuntimeError):
+        for name, tensors in (
+            ("coo_values", many(lambda t: t.to_sparse())),
+            ("compressed_values", many(lambda t: t.to_sparse_csr())),
+        ):
+            pairs = [(t._cdata, t.values().untyped_storage()._cdata) for t in tensors]
+            fits = (
+                offset
+                for offset in range(0, _WINDOW, 8)
+                if all(word(word(impl + offset) + storage) == held for impl, held in pairs)
+            )
+            found[name] = only(name, fits)
+    with contextlib.suppress(NotFound, AttributeError, RuntimeError):
+        tensors = [
+            torch.quantize_per_tensor(torch.ones(2), n / 7, n, torch.qint8) for n in range(31, 39)
+        ]
+        offset = pointer_to("quantizer", [t._cdata for t in tensors], b"AffineQuantizerE", _WINDOW)
+        held = [(word(t._cdata + offset), t) for t in tensors]
+        scales = offsets([(at, struct.pack("d", t.q_scale())) for at, t in held], 64)
+        zero_point = find("zero point", ((at, t.q_zero_point()) for at, t in held), 64)
+        found |= {"quantizer": offset, "scale": only("scale", scales), "zero_point": zero_point}
+    return found
 
+
+def pointer_to(what: str, owners: list[int], name: bytes, size: int) -> int:
+    fits = (
+        offset
+        for offset in range(0, size, 8)
+        if all(class_name(word(owner + offset)).endswith(name) for owner in owners)
+    )
+    return int(only(what, fits))
+
+
+def probe_autograd(limit: int) -> dict[str, Any]:
     class Custom(torch.autograd.Function):  # type: ignore[misc]
         @staticmethod
         def forward(context: Any, t: Any) -> Any:
@@ -298,7 +285,7 @@ def main() -> None:
         layout = probe_geometry() | probe_devices() | probe_compressed()
         layout |= probe_flags(layout["device"])
         layout |= probe_dtypes(layout["impl_size"])
-        layout |= probe_autograd(layout["sizes"])
+        layout |= probe_autograd(layout["sizes"]) | probe_parts(layout["storage"])
     except (NotFound, AttributeError, RuntimeError, TypeError, ValueError) as error:
         version = getattr(torch, "__version__", "of unknown version")
         reason = " ".join(str(error).split())

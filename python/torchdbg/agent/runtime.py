@@ -108,6 +108,11 @@ def load_library(path: str) -> None:
     ctypes.CDLL(path, os.RTLD_NOW | os.RTLD_LOCAL)
 
 
+def start_watcher(path: str, setup: str) -> None:
+    if not ctypes.CDLL(path, os.RTLD_NOW | os.RTLD_LOCAL).torchdbg_watch(os.fsencode(setup)):
+        raise RuntimeError("this torch lacks a function that the watcher needs")
+
+
 def interrupt_thread(ident: int) -> None:
     _python.PyThreadState_SetAsyncExc(ctypes.c_ulong(ident), ctypes.py_object(KeyboardInterrupt))
 

@@ -31,6 +31,7 @@ class Options:
     batch: bool
     source: Path | None
     python: str | None
+    optimised: bool
 
 
 def debug_script(script: Script, options: Options) -> int:
@@ -108,6 +109,7 @@ def _launched(script: Script, options: Options, use_gdb: bool) -> Iterator[View]
 
 
 def _drive(view: View, options: Options) -> int:
+    view.session.context.lines.optimised = options.optimised
     view.follow()
     for location in options.locations:
         breaking.add(view, location)

@@ -50,7 +50,9 @@ class PromptCompleter(Completer):
             return
         session = self._view.session
         with contextlib.suppress(TorchdbgError):
-            yield from (f"{name}:" for name in session.resolver.tree.file_names)
+            yield from (f"{name}:" for name in session.context.lines.workshop.tree.file_names)
+        if begun.startswith("aten:"):
+            yield from session.context.catalog.names()
         if "::" in begun:
             if self._functions is None:
                 libraries = session.torch.core_libraries

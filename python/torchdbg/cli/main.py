@@ -23,6 +23,12 @@ _source_option = click.option(
     type=click.Path(path_type=Path),
     help="PyTorch's source, at the installed version. Default: what `source fetch` got.",
 )
+_module_option = click.option(
+    "-m", "module", metavar="MODULE", help="Run a module in place of a script."
+)
+_script_argument = click.argument(
+    "words", metavar="[SCRIPT] [ARG]...", nargs=-1, type=click.UNPROCESSED
+)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -55,7 +61,7 @@ class _RunsScript(click.Command):
     "locations",
     metavar="LOC",
     multiple=True,
-    help="Set a breakpoint: FILE.cpp:LINE, FILE.py:LINE or a function, with optional ` if COND`.",
+    help="Stop at FILE.cpp:LINE, FILE.py:LINE, a function or an operator; ` if COND` may follow.",
 )
 @click.option(
     "-x",
@@ -66,16 +72,23 @@ class _RunsScript(click.Command):
 )
 @click.option("--batch", is_flag=True, help="After the -x commands, let it run on. No prompt.")
 @click.option("--wait", is_flag=True, help="Only pause and print the pid, for another debugger.")
+@click.option(
+    "--optimised",
+    "--optimized",
+    is_flag=True,
+    help="Compile C++ files for speed and the wheel's own bits, not for stepping.",
+)
 @click.option("--pid", metavar="PID_OR_NAME", help="Attach to a running process or script.")
 @_source_option
 @_python_option
-@click.option("-m", "module", metavar="MODULE", help="Run a module in place of a script.")
-@click.argument("words", metavar="[SCRIPT] [ARG]...", nargs=-1, type=click.UNPROCESSED)
+@_module_option
+@_script_argument
 def attach(
     locations: tuple[str, ...],
     commands: tuple[str, ...],
     batch: bool,
     wait: bool,
+    optimised: bool,
     pid: str | None,
     source: Path | None,
     python: str | None,
@@ -93,15 +106,69 @@ def attach(
     from torchdbg.cli import attach as command
     from torchdbg.process.launch import Script
 
-    options = command.Options(locations, commands, batch, source, python)
+    options = command.Options(locations, commands, batch, source, python, optimised)
     if pid is not None:
         return command.debug_process(pid, options)
-    script = Script(module, words, is_module=True) if module else Script(words[0], words[1:])
+    script = Script.named(module, words)
     return (
         command.wait_for_debugger(script, options)
         if wait
         else command.debug_script(script, options)
     )
+
+
+@cli.command()
+@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+@_source_option
+@_python_option
+@click.argument("operator", metavar="OP")
+def where(as_json: bool, source: Path | None, python: str | None, operator: str) -> None:
+    """Show an operator's schema, its kernels with their files, and its derivative.
+
+    OP is a name such as aten::mul, aten::mul.Tensor, torch.softmax or SoftmaxBackward0.
+    """
+    from torchdbg.cli import where as command
+
+    command.report(operator, python, source, as_json)
+
+
+@cli.command(cls=_RunsScript, context_settings={"allow_interspersed_args": False})
+@click.option("--json", "as_json", is_flag=True, help="Print JSON; the script prints to stderr.")
+@click.option(
+    "-o", "--output", "file", metavar="FILE", type=click.Path(path_type=Path), help="Write it here."
+)
+@click.option("--depth", type=click.IntRange(1), metavar="N", help="Show N levels of operators.")
+@click.option(
+    "--limit",
+    type=click.IntRange(1, 1 << 62),
+    default=100_000,
+    metavar="N",
+    help="Record the first N calls of each process. Default: 100000.",
+)
+@_source_option
+@_python_option
+@_module_option
+@_script_argument
+def trace(
+    as_json: bool,
+    file: Path | None,
+    depth: int | None,
+    limit: int,
+    source: Path | None,
+    python: str | None,
+    module: str | None,
+    words: tuple[str, ...],
+) -> int:
+    """Run a script, and show each Python line's operators with their shapes and kernels."""
+    if not (words or module):
+        raise UsageError("name what to trace: `torchdbg trace SCRIPT` or `-m MODULE`")
+
+    from torchdbg.cli import trace as command
+    from torchdbg.process.launch import Script
+
+    as_json = as_json or (file is not None and file.suffix == ".json")
+    options = command.Options(as_json, file, depth, limit, source, python)
+    return command.trace_script(Script.named(module, words), options)
 
 
 @cli.group()

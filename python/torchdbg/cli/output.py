@@ -32,7 +32,7 @@ def uses_colour(stream: TextIO) -> bool:
     return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 
-def _write(stream: TextIO, parts: tuple[str, ...]) -> None:
+def write(stream: TextIO, *parts: str) -> None:
     text = "".join(map(safe, parts)) + "\n"
     text = text if uses_colour(stream) else click.unstyle(text)
     stream.write(text.encode(stream.encoding, "backslashreplace").decode(stream.encoding))
@@ -40,15 +40,15 @@ def _write(stream: TextIO, parts: tuple[str, ...]) -> None:
 
 
 def say(*parts: str) -> None:
-    _write(sys.stdout, parts)
+    write(sys.stdout, *parts)
 
 
 def progress(text: str) -> None:
-    _write(sys.stderr, (text,))
+    write(sys.stderr, text)
 
 
 def error(text: str) -> None:
-    _write(sys.stderr, (style("error: ", fg="red", bold=True), text))
+    write(sys.stderr, style("error: ", fg="red", bold=True), text)
 
 
 def unexpected(problem: Exception) -> None:

@@ -24,6 +24,8 @@ def labels(stack: Stack) -> list[str]:
 
 
 def place(frame: Frame) -> str:
+    if frame.is_operator:
+        return "operator" if frame.call and frame.call.schema else "autograd"
     if frame.file is None:
         return frame.library.name if frame.library else "?"
     return short_path(frame.file) + (f":{frame.line}" if frame.line else "")

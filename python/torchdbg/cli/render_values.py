@@ -70,6 +70,7 @@ class ValueRenderer:
         shape = str(list(tensor.shape)) if tensor.has_shape else "[?]"
         layout = "" if tensor.layout == "strided" else f" {tensor.layout}"
         head = f"{tensor.dtype} {shape} {tensor.device}{layout}"
+        head += f"  {tensor.facts}" * bool(tensor.facts)
         values: list[str] = []
         try:
             if tensor.unreadable:

@@ -4,14 +4,17 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from torchdbg.cli import render_stack
+from torchdbg.cli import render_operators, render_stack
 from torchdbg.cli.output import error, say, style
+from torchdbg.cli.render_operators import place_text
 from torchdbg.cli.render_source import source_lines
 from torchdbg.cli.render_values import ValueRenderer
 from torchdbg.errors import TorchdbgError
+from torchdbg.operators.calls import Call, Place
+from torchdbg.operators.wire import Scope
 from torchdbg.process.interpreter import Interpreter
 from torchdbg.process.terminal import Terminal
-from torchdbg.session.breakpoints import NativeFunction
+from torchdbg.session.breakpoints import Line
 from torchdbg.session.events import Ended, Evaluated, Event, Note, Reason, State, Stopped
 from torchdbg.session.inspector import Result
 from torchdbg.session.process import Process
@@ -137,7 +140,17 @@ class View:
         if frame is None:
             return
         place = stop.tid, frame.function
-        if stop.reason is not Reason.STEP or place != self._last_place or stop.returned:
+        if stop.changes:
+            self._show_changes(stop)
+        elif frame.is_operator:
+            self._show_operator(stop)
+        elif (
+            stop.reason is not Reason.STEP
+            or place != self._last_place
+            or stop.returned
+            or stop.entered
+        ):
+            self._show_entered(stop, frame)
             say(self._headline(stop), style(frame.function, bold=True), _where(frame))
         self._last_place = place
         if stop.reason is Reason.CALL and stop.detail:
@@ -148,9 +161,70 @@ class View:
             self.show_frame()
         else:
             self._show_line(frame)
+        is_arrival = stop.reason is Reason.BREAKPOINT or not stop.returned
+        if frame.call and frame.line is None and is_arrival and not (self.index or stop.changes):
+            self._show_arguments(frame, frame.call)
+        if stop.reason is not Reason.STEP or stop.entered:
+            self._show_forward(stop)
+        if stop.reason is Reason.STEP and stop.detail:
+            say(style(stop.detail, dim=True))
         if stop.returned:
-            self.show_value(stop.returned, "Returned: ")
+            self.show_value(stop.returned.value, "Returned: ")
+            if stop.returned.operator:
+                say(style(f"(the result of {stop.returned.operator})", dim=True))
         self.show_displays()
+
+    def _show_operator(self, stop: Stopped) -> None:
+        *_, call = stop.calls
+        chain = render_operators.call_chain(stop.calls) or call.title
+        ending = "At the end of " if stop.reason is Reason.STEP and not stop.detail else ""
+        is_forward = call.place and not any(each.scope is Scope.BACKWARD for each in stop.calls)
+        caller = f", called at {place_text(call.place)}" if call.place and is_forward else ""
+        say(self._headline(stop), ending, style(chain, bold=True), caller)
+        if call.place and is_forward:
+            self._show_place(call.place)
+
+    def _show_entered(self, stop: Stopped, frame: Frame) -> None:
+        if stop.entered and frame.line:
+            arguments = self.process.inspector.arguments(stop.entered)
+            say(style(render_operators.signature(stop.entered.title, arguments), dim=True))
+
+    def _show_arguments(self, frame: Frame, call: Call) -> None:
+        if not frame.is_operator:
+            say(style(f"in {call.title}, with", dim=True))
+        renderer = ValueRenderer(self.process.read)
+        for name, value in self.process.inspector.arguments(call):
+            say(f"  {name} = ", "\n  ".join(renderer.nested(value)))
+
+    def _show_forward(self, stop: Stopped) -> None:
+        for node in [each for each in stop.calls if each.is_node][-1:]:
+            if node.place:
+                say(f"{node.name} was made in the forward pass at {place_text(node.place)}")
+                self._show_place(node.place)
+            elif not node.name.endswith("AccumulateGrad"):
+                text = f"The line that made {node.name} ran before the first breakpoint was set."
+                say(style(text, dim=True))
+
+    def _show_changes(self, stop: Stopped) -> None:
+        for number, change in zip(stop.breakpoints[::-1], stop.changes[::-1], strict=False):
+            say(f"Watch {number}: {render_operators.change_text(change)}")
+        chain, frame = render_operators.call_chain(stop.calls), stop.frame
+        assert frame is not None
+        if not all(each.is_caught for each in stop.changes):
+            say("It was written outside every operator, as by NumPy, some time before ", chain)
+        else:
+            function = "" if frame.is_operator else f"{frame.function}{_where(frame)}"
+            say("Written by ", style(", in ".join(filter(None, (chain, function))), bold=True))
+        place = stop.calls[-1].place if stop.calls else None
+        caller = None if place else self.stack.first_python()
+        if caller and caller.file and caller.line:
+            place = Place(caller.file, caller.line, caller.function)
+        if place and not any(each.is_node for each in stop.calls):
+            say(f"called at {place_text(place)}")
+            self._show_place(place)
+
+    def _show_place(self, place: Place) -> None:
+        self._show_line(Frame(place.function, True, place.file, place.line))
 
     def _headline(self, stop: Stopped) -> str:
         whose = f"[pid {stop.pid}] " * (stop.pid != self.session.main.pid)
@@ -179,7 +253,7 @@ class View:
         frame, path = self.frame, Path(file).resolve()
         here = frame.line if frame and frame.file and Path(frame.file).resolve() == path else None
         targets = (each.target for each in self.session.breakpoints.enabled)
-        lines = [t.line for t in targets if not isinstance(t, NativeFunction) and t.file == path]
+        lines = [t.line for t in targets if isinstance(t, Line) and t.file == path]
         for line in source_lines(file, first, last, here, lines):
             say(*line)
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from torchdbg.process import tools
 
 AGENT_FOLDER = Path(__file__).parent.parent / "agent"
 OLDEST_PYTHON = (3, 10)
+_SHARED = re.compile(r"^from \.probe_(\w+) import .*", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class Interpreter:
 
     def remembered_probe(self, name: str, subject: object, torch: Path | None = None) -> Any:
         """A probe's answer, which holds for as long as `subject` is the same."""
-        key = cache.key(subject, _probe_text(name))
+        key = cache.key(subject, probe_text(name))
         return cache.remembered("probes", f"{name}-{key}", lambda: self.probe(name, torch))
 
     def probe(self, name: str, torch: Path | None = None) -> Any:
@@ -66,7 +68,7 @@ class Interpreter:
         try:
             done = tools.run(
                 [str(self.path), "-c", program],
-                stdin_text=_probe_text(name),
+                stdin_text=probe_text(name),
                 env=environment,
                 user=user,
                 group=group,
@@ -86,8 +88,10 @@ class Interpreter:
         raise TorchdbgError(f"cannot inspect {self.path}: {reason}")
 
 
-def _probe_text(name: str) -> str:
-    return (AGENT_FOLDER / f"probe_{name}.py").read_text(encoding="utf-8")
+def probe_text(name: str) -> str:
+    """It goes by stdin, since the target's user may be unable to read our files."""
+    text = (AGENT_FOLDER / f"probe_{name}.py").read_text(encoding="utf-8")
+    return _SHARED.sub(lambda match: probe_text(match[1]), text)
 
 
 def _active() -> Path:

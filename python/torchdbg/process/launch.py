@@ -25,6 +25,11 @@ class Script:
     arguments: Sequence[str] = ()
     is_module: bool = False
 
+    @classmethod
+    def named(cls, module: str | None, words: Sequence[str]) -> "Script":
+        """As a command line gives it."""
+        return cls(module, words, is_module=True) if module else cls(words[0], words[1:])
+
     def check(self) -> None:
         if not self.is_module and not os.path.exists(self.name):
             raise UsageError(

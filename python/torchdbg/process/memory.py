@@ -2,6 +2,7 @@
 
 import bisect
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,6 +38,17 @@ class Memory:
 
     def close(self) -> None:
         os.close(self._file)
+
+
+def write_memory(pid: int, changes: Iterable[tuple[int, bytes]]) -> None:
+    """In order. It is for our own data only: code is written through gdb, which has traps in it."""
+    try:
+        with open(f"/proc/{pid}/mem", "r+b", buffering=0) as file:
+            for address, data in changes:
+                if os.pwrite(file.fileno(), data, address) != len(data):
+                    raise OSError(0, "it has ended")
+    except OSError as error:
+        raise TorchdbgError(f"cannot write to pid {pid}: {error.strerror}") from error
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from torchdbg.errors import TorchdbgError
+from torchdbg.operators.catalog import Selection
 from torchdbg.overlay.model import Overlay
+from torchdbg.values.model import Tensor
 
 
 @dataclass(frozen=True)
@@ -30,9 +32,37 @@ class NativeFunction:
     name: str
     # Each library that has it, with the addresses in that file.
     entries: tuple[tuple[Path, int], ...]
+    # The user's own file that defines it, if it is an extension's.
+    source: Path | None = None
 
 
-Target = PythonLine | NativeLine | NativeFunction
+@dataclass(frozen=True)
+class ExtensionLine:
+    """A line of the user's own C++, whose library may not have been built yet."""
+
+    file: Path
+    line: int
+
+
+@dataclass(frozen=True)
+class OperatorCall:
+    selection: Selection
+    # Of all its overloads.
+    argument_names: frozenset[str]
+    # It is not torch's, and the script is expected to define it.
+    is_pending: bool
+
+
+@dataclass(frozen=True)
+class Elements:
+    expression: str
+    tensor: Tensor
+    # The addresses from its first byte to its last.
+    span: range
+
+
+Line = PythonLine | NativeLine | ExtensionLine
+Target = Line | NativeFunction | OperatorCall | Elements
 
 
 @dataclass
@@ -81,3 +111,17 @@ class Breakpoints:
             if each.temporary:
                 self.remove(each.number)
         return tuple(each.number for each in hit)
+
+
+def describe(breakpoint: Breakpoint) -> str:
+    """As the subject of a sentence."""
+    match breakpoint.target:
+        case PythonLine(file, line) | NativeLine(file, line) | ExtensionLine(file, line):
+            what = f"{file.name}:{line}"
+        case NativeFunction(name):
+            what = name
+        case OperatorCall(selection):
+            what = str(selection)
+        case Elements(expression):
+            return f"Watch {breakpoint.number} on {expression}"
+    return f"Breakpoint {breakpoint.number} at {what}"

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Protocol
+from pathlib import Path
+from typing import Any, Protocol
 
 from torchdbg import cancel
+from torchdbg.operators.catalog import Catalog
 from torchdbg.process.interpreter import Interpreter
 from torchdbg.process.torch_install import TorchInstall
 from torchdbg.session.breakpoints import Breakpoints
 from torchdbg.session.events import Listener
+from torchdbg.session.lines import Lines
 from torchdbg.session.loop import Loop
+from torchdbg.values.torch_layout import TorchLayout
 
 
 class Interruptible(Protocol):
@@ -25,6 +30,7 @@ class Settings:
     # Off once the user has let the script go.
     stops: bool = True
     takes_over_pdb: bool = True
+    uses_gdb: bool = True
 
 
 @dataclass
@@ -36,6 +42,24 @@ class Context:
     loop: Loop = field(default_factory=Loop)
     breakpoints: Breakpoints = field(default_factory=Breakpoints)
     settings: Settings = field(default_factory=Settings)
+    lines: Lines = field(init=False)
+    # Where the watchers of a script that we started keep their journals.
+    folder: Path | None = None
+    # How many calls each process is to record for `trace`.
+    trace_limit: int = 0
+
+    @functools.cached_property
+    def catalog(self) -> Catalog:
+        return Catalog(self.torch())
+
+    @functools.cached_property
+    def layout(self) -> TorchLayout:
+        return TorchLayout.from_json(self.torch().probe("torch"))
+
+    @functools.cached_property
+    def probed(self) -> dict[str, Any]:
+        """All that the watcher must be told of this torch."""
+        return {**self.torch().probe("torch"), **self.torch().probe("record")}
 
     def wait(self, done: Callable[[], object], target: Interruptible) -> None:
         """Run the loop. A request to cancel interrupts the target instead of the wait."""

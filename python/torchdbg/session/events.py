@@ -4,6 +4,7 @@ import enum
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from torchdbg.operators.calls import Call
 from torchdbg.stack.frames import Frame
 from torchdbg.values.model import Value
 
@@ -28,6 +29,26 @@ class Reason(enum.Enum):
     SIGNAL = "signal"
 
 
+@dataclass(frozen=True)
+class Returned:
+    value: Value
+    # The operator whose result it is, if it is not a function's.
+    operator: str | None = None
+
+
+@dataclass(frozen=True)
+class Change:
+    """Of watched elements: the first that changed, and how many did."""
+
+    expression: str
+    index: tuple[int, ...]
+    old: str
+    new: str
+    count: int
+    # False if it was only noticed as the next operator began.
+    is_caught: bool
+
+
 @dataclass(frozen=True, eq=False)
 class Stopped:
     pid: int
@@ -36,10 +57,15 @@ class Stopped:
     # The newest frame. There is none before the script's first line.
     frame: Frame | None
     breakpoints: tuple[int, ...] = ()
-    # A signal's name, or the header given to pdb.set_trace().
+    # A signal's name, the header given to pdb.set_trace(), or why a step found no lines.
     detail: str | None = None
     # What the function returned, after `finish`.
-    returned: Value | None = None
+    returned: Returned | None = None
+    # The operators and nodes that the thread is in, outermost first, as far as they are known.
+    calls: tuple[Call, ...] = ()
+    # The one whose implementation a step has just entered.
+    entered: Call | None = None
+    changes: tuple[Change, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -5,30 +5,38 @@ from __future__ import annotations
 import ast
 import builtins
 import contextlib
+import dataclasses
+import functools
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from torchdbg import cache
 from torchdbg.errors import Cancelled, TorchdbgError
 from torchdbg.gdb.debugger import NativeFrame, Thread
 from torchdbg.gdb.mi import GdbError
+from torchdbg.operators.calls import Call
 from torchdbg.process.channel import Message
 from torchdbg.process.memory import Memory
 from torchdbg.session import descriptions
-from torchdbg.session.events import Evaluated, State
+from torchdbg.session.events import Evaluated, Returned, State
 from torchdbg.session.native_expressions import evaluate_native
+from torchdbg.session.operator_stops import AboutCall
 from torchdbg.stack.frames import Frame, Stack
 from torchdbg.stack.merge import merge, without_agent
+from torchdbg.stack.operators import with_calls
 from torchdbg.values.cpython.frames import PyFrame
-from torchdbg.values.cpython.interpreter import Interpreter
+from torchdbg.values.cpython.interpreter import Given, Interpreter
 from torchdbg.values.cpython.layout import PythonLayout
 from torchdbg.values.model import Text, Unavailable, Value
-from torchdbg.values.tensors import TensorReader, TorchLayout
+from torchdbg.values.plain import show
+from torchdbg.values.tensors import TensorReader
 
 if TYPE_CHECKING:
     from torchdbg.session.process import Process
 
+_T = TypeVar("_T")
 _PLAIN_NAME = re.compile(r"(?<![\w.>$])(?<!::)[A-Za-z_]\w*")
 
 
@@ -45,7 +53,6 @@ class Inspector:
     def __init__(self, process: Process) -> None:
         self._process = process
         self._memory: Memory | None = None
-        self._tensors: TensorReader | None = None
         self._python_facts: tuple[PythonLayout, int] | None = None
         self._gdb_is_prepared = False
         self._python: Interpreter | None = None
@@ -108,7 +115,10 @@ class Inspector:
             raise
         except TorchdbgError as error:
             problems.append(f"there are no Python frames: {error}")
-        return merge([unwinder.describe(each) for each in natives], pythons, problems)
+        watcher = self._process.placement.watcher
+        calls, at_watcher = watcher.activity(thread.ident).calls, watcher.is_stop(natives[0].pc)
+        frames = with_calls([unwinder.describe(each) for each in natives], calls, at_watcher)
+        return merge(frames, pythons, problems)
 
     # Readers.
 
@@ -123,14 +133,18 @@ class Inspector:
             answer = self._process.context.interpreter.remembered_probe("python", subject)
             self._python_facts = PythonLayout.from_json(answer), runtime
         if self._python is None:
-            self._python = Interpreter(self.read, *self._python_facts, self._tensor_reader)
+            self._python = Interpreter(self.read, *self._python_facts, lambda: self.tensors)
         return self._python
 
-    def _tensor_reader(self) -> TensorReader:
-        if self._tensors is None:
-            layout = TorchLayout.from_json(self._process.context.torch().probe("torch"))
-            self._tensors = TensorReader(self.read, layout)
-        return self._tensors
+    @functools.cached_property
+    def tensors(self) -> TensorReader:
+        return TensorReader(self.read, self._process.context.layout)
+
+    def if_still_true(self, returned: Returned | None) -> Returned | None:
+        """A result may have been freed on the way to the stop that shows it."""
+        if returned and not self.tensors.is_alive(returned.value):
+            return dataclasses.replace(returned, value=Unavailable("a tensor that is freed by now"))
+        return returned
 
     def prepare_gdb(self) -> None:
         """Teach gdb to answer tensor methods from memory."""
@@ -145,9 +159,7 @@ class Inspector:
             return self._interpreter().describe(address)
 
         try:
-            return descriptions.decode(
-                description, lambda a: self._tensor_reader().tensor(a), python
-            )
+            return descriptions.decode(description, lambda a: self.tensors.tensor(a), python)
         except TorchdbgError as error:
             return Unavailable(str(error))
 
@@ -194,7 +206,9 @@ class Inspector:
             nodes = ast.walk(ast.parse(expression.strip(), mode="eval"))
         except (SyntaxError, ValueError):
             return None
-        names = {node.id for node in nodes if isinstance(node, ast.Name)}
+        return self._home_of({node.id for node in nodes if isinstance(node, ast.Name)}, frames)
+
+    def _home_of(self, names: set[str], frames: tuple[Frame, ...]) -> Frame | None:
         # Plumbing has a `self`, an `args` and an `input` that nobody means.
         callers = [each for each in frames if each is frames[0] or not each.fold]
         # Builtins are a last resort, since a script may well call its tensor `input`.
@@ -215,23 +229,62 @@ class Inspector:
 
         return evaluate_native(expression, in_gdb, self.read)
 
+    def _from_memory(
+        self,
+        how: Callable[[PyFrame | None, str, Given], _T],
+        expression: str,
+        frames: tuple[Frame, ...],
+        number: int | None = None,
+    ) -> tuple[_T, Frame | None] | None:
+        """With an operator's arguments, or else in a Python frame. None if neither has the names.
+
+        The arguments stand for the variables of a frame without lines, so there they come first.
+        """
+        home = self._python_home(expression, frames)
+        call = frames[0].call if frames else None
+        if call and (home is None or frames[0].line is None):
+            try:
+                about = AboutCall(self._process, call, expression, number)
+            except TorchdbgError:
+                return None  # It is C++, then.
+            if about.uses_call or (number and frames[0].is_operator):
+                others = self._home_of(about.other_names, frames)
+                others = others or next((each for each in frames if each.python), None)
+                try:
+                    return how(others.python if others else None, about.text, about.given), None
+                except TorchdbgError as error:
+                    # `self.weight` is the module's, though the operator has a `self` too.
+                    if (
+                        home is None
+                        or (frames[0].is_operator and number)
+                        or isinstance(error, Cancelled)
+                    ):
+                        raise
+        return (how(home.python, expression.strip(), {}), home) if home and home.python else None
+
     def evaluate(self, expression: str, tid: int, index: int) -> Result:
         frames = self._frames_from(tid, index)
         if not self._is_about_natives(expression, tid, frames):
             if self._process.state is State.PYTHON_STOP:
                 return Result(self.decode(self._ask("evaluate", tid, frames, text=expression)))
-            if (home := self._python_home(expression, frames)) and home.python:
-                value = self._interpreter().evaluate(home.python, expression.strip())
-                return Result(value, None if home is frames[0] else home)
+            if found := self._from_memory(self._read_value, expression, frames):
+                return Result(found[0], None if found[1] is frames[0] else found[1])
         return Result(self._evaluate_natively(expression, tid, frames))
 
-    def test(self, condition: str, tid: int) -> bool:
-        """A native breakpoint's condition, which may be about C++ or about the Python callers."""
+    def _read_value(self, frame: PyFrame | None, expression: str, given: Given) -> Value:
+        return self._interpreter().evaluate(frame, expression, given)
+
+    def _read_truth(self, frame: PyFrame | None, expression: str, given: Given) -> bool:
+        return self._interpreter().test(frame, expression, given)
+
+    def test(self, condition: str, tid: int, number: int) -> bool:
+        """A native breakpoint's condition: about C++, or an operator and the Python callers."""
         frames = self.stack(tid).frames
-        if not self._is_about_natives(condition, tid, frames):
-            home = self._python_home(condition, frames)
-            if home and home.python:
-                return self._interpreter().test(home.python, condition)
+        is_native = self._is_about_natives(condition, tid, frames)
+        if not is_native and (
+            found := self._from_memory(self._read_truth, condition, frames, number)
+        ):
+            return found[0]
         value = self._evaluate_natively(f"({condition}) ? 1 : 0", tid, frames)
         if isinstance(value, Unavailable):
             raise TorchdbgError(value.reason)
@@ -252,6 +305,8 @@ class Inspector:
         """A C++ frame's arguments or locals. For a Python frame, both are its locals."""
         frames = self._frames_from(tid, index)
         if frames and not frames[0].is_python:
+            if frames[0].line is None and frames[0].call and (arguments or frames[0].is_operator):
+                return self.arguments(frames[0].call)
             if frames[0].line is None:
                 raise TorchdbgError(f"{frames[0].function} has no debug info. {_HOW_TO_GET_LINES}")
             found = self._in_gdb("variables", tid, frames[0].native, arguments=arguments)
@@ -263,6 +318,10 @@ class Inspector:
             )
         return [(name, self.decode(description)) for name, description in found]
 
+    def arguments(self, call: Call) -> list[tuple[str, Value]]:
+        found = self._process.placement.watcher.reader.arguments(call)
+        return [(name, show(value)) for name, value in found.items()]
+
     def completions(self, tid: int, index: int, path: list[str]) -> list[str]:
         """What can follow a dotted path, or start an expression."""
         with contextlib.suppress(TorchdbgError):
@@ -270,6 +329,8 @@ class Inspector:
             names = [] if path else self._native_names(tid, frames)
             if self._process.state is State.PYTHON_STOP:
                 return [*names, *self._ask("complete", tid, frames, path=path)]
+            if frames and frames[0].call and not path:
+                names += [name for name, _ in self.arguments(frames[0].call)]
             for frame in () if path else frames:
                 if frame.python and not frame.fold:
                     names += self._interpreter().names(frame.python)

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from torchdbg.errors import Cancelled, TorchdbgError
 from torchdbg.gdb.debugger import Halt, NativeFrame, Thread
-from torchdbg.session.events import Reason, Stopped
+from torchdbg.session.descent import Descent
+from torchdbg.session.events import Reason, Returned, Stopped
 from torchdbg.session.native import Native
 from torchdbg.session.stepping import Stepper
 from torchdbg.session.wakeup import Wakeup
-from torchdbg.values.model import Value
+from torchdbg.stack.operators import with_calls
 
 if TYPE_CHECKING:
     from torchdbg.session.process import Process
@@ -26,6 +27,7 @@ class NativeStops:
         self.stop: Stopped | None = None
         # During a stop, the thread that must find the agent ready when it returns to Python.
         self.thread: Thread | None = None
+        self.descent = Descent(process)
         self._wakeup = Wakeup(process)
         self._catch_traps: list[int] = []
 
@@ -63,9 +65,11 @@ class NativeStops:
 
     def step(self, mode: str, thread: Thread, frame: NativeFrame) -> None:
         process, native = self._process, self._process.native
-        if process.agent is None and frame.line is None and mode != "out":
+        if process.agent is None and frame.line is None and mode not in ("out", "into"):
             raise TorchdbgError("there are no lines here. Use `finish`, or `break FILE.cpp:LINE`.")
         stepper = Stepper(process, thread, frame)
+        if mode == "into":
+            self.descent.begin(thread, frame)
         # An exception can carry the thread past the place where gdb waits for it.
         if not self._catch_traps:
             owners = native.unwinder.modules.named("libstdc++")
@@ -79,18 +83,21 @@ class NativeStops:
             native.start(stepper.finish() if mode == "out" else stepper.step(mode), thread)
         except TorchdbgError:
             self.stop, self.thread = before
+            self.descent.end()
             raise
 
     def abandon_step(self) -> None:
         if self.native:
             self.native.abandon_plan()
 
-    def step_to_python(self, thread: Thread, base: int, mode: str, result: Value | None) -> None:
+    def step_to_python(self, thread: Thread, base: int, mode: str, result: Returned | None) -> None:
         """A step is leaving C++, past the frames whose stack lies below `base`."""
         process = self._process
         for frame in process.inspector.whole_stack(thread).frames:
             if process.agent and frame.is_python and frame.native and frame.native.sp >= base - 1:
-                process.agent.step(mode, thread.ident, frame.depth)
+                process.agent.step(
+                    mode, thread.ident, process.step_depth(mode, thread.ident, frame)
+                )
                 process.carried_result = result
                 break
         else:
@@ -109,8 +116,12 @@ class NativeStops:
         process = self._process
         self.abandon_step()
         process.inspector.forget()
-        frame = process.native.unwinder.describe(top)
-        self.stop, self.thread = Stopped(process.pid, reason, thread.tid, frame, **facts), thread
+        watcher = process.placement.watcher
+        calls = watcher.activity(thread.ident).calls
+        frames = with_calls([process.native.unwinder.describe(top)], calls, watcher.is_stop(top.pc))
+        facts["returned"] = process.inspector.if_still_true(facts.get("returned"))
+        self.stop = Stopped(process.pid, reason, thread.tid, frames[0], calls=calls, **facts)
+        self.thread = thread
         process.carried_result = None
         process.arrive(self.stop)
 
@@ -125,15 +136,19 @@ class NativeStops:
     def on_halt(self, halt: Halt, interrupted: bool) -> None:
         process = self._process
         process.inspector.forget()
-        ours = process.placement.hits(halt)
+        activity = process.placement.watcher.event_at(halt)
+        ours = process.placement.hits(halt, activity)
         if halt.signal:
             self.stop_at(Reason.SIGNAL, halt.thread, halt.top, detail=halt.signal)
         elif ours or halt.is_foreign:
             hits = process.breakpoints.count_hits(ours)
-            self.stop_at(Reason.BREAKPOINT, halt.thread, halt.top, breakpoints=hits)
+            changes = tuple(process.placement.watches.changes)
+            self.stop_at(
+                Reason.BREAKPOINT, halt.thread, halt.top, breakpoints=hits, changes=changes
+            )
         elif interrupted:
             self._stop_in_main_thread(Reason.INTERRUPT)
-        else:
+        elif not self.descent.on_halt(halt, activity):
             process.native.carry_on(halt)
 
     def on_trouble(self, halt: Halt, error: TorchdbgError) -> None:
@@ -146,7 +161,7 @@ class NativeStops:
 
     def on_native_end(self, record: dict[str, Any]) -> None:
         process, reason = self._process, record.get("reason")
-        process.drop_gdb()
+        process.drop_gdb(has_same_program=reason != "exec")
         if reason == "gdb-died":
             process.note("gdb has ended unexpectedly, so C++ breakpoints are gone")
         elif reason == "exec":

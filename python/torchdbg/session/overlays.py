@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -11,8 +10,7 @@ from torchdbg import machine
 from torchdbg.errors import TorchdbgError
 from torchdbg.gdb.debugger import Halt, NativeFrame, Thread
 from torchdbg.overlay.model import Overlay, Redirect
-from torchdbg.session import calls
-from torchdbg.values.memory import Memory
+from torchdbg.session.loading import load_library
 
 if TYPE_CHECKING:
     from torchdbg.session.process import Process
@@ -29,6 +27,10 @@ class Overlays:
         self._on_change = on_change
         self.installed: list[Overlay] = []
         self.failed: dict[Overlay, str] = {}
+        # Edited ones, which are wanted whatever the breakpoints are.
+        self.kept: list[Overlay] = []
+        # Earlier compiles of a file that was reloaded. Only calls that had begun still run them.
+        self.replaced: list[Overlay] = []
         self._entry_traps: dict[Overlay, list[int]] = {}
         # Functions that could not be patched because a thread was inside their first bytes.
         self._unpatched: dict[Overlay, list[Redirect]] = {}
@@ -36,6 +38,10 @@ class Overlays:
     @property
     def is_waiting(self) -> bool:
         return bool(self._entry_traps or self._unpatched)
+
+    def keep(self, overlays: tuple[Overlay, ...]) -> None:
+        files = {each.source for each in overlays}
+        self.kept = [*(each for each in self.kept if each.source not in files), *overlays]
 
     def load_through_agent(self, wanted: list[Overlay]) -> None:
         """Call while the agent is parked, and before `install`."""
@@ -73,37 +79,26 @@ class Overlays:
         for overlay in self._entry_traps:
             host, top = unwinder.modules.of(overlay.host), unwinder.walk(thread, 1)[0][0]
             if host and top.pc - host.bias in {each.entry for each in overlay.redirects}:
-                self._load(overlay, thread, top)
+                self.load_here(overlay, thread, top)
                 return
 
     def _on_entry(self, overlay: Overlay, halt: Halt) -> bool:
-        return self._load(overlay, halt.thread, halt.top)
+        return self.load_here(overlay, halt.thread, halt.top)
 
-    def _load(self, overlay: Overlay, thread: Thread, top: NativeFrame) -> bool:
+    def load_here(self, overlay: Overlay, thread: Thread, top: NativeFrame) -> bool:
         """Send the thread to load the overlay, if it safely can."""
-        native = self._process.native
-        unwinder, modules = native.unwinder, native.unwinder.modules
-        loader = modules.named("ld-")
-        # The wheel's own initialisers are running, and the file's variables are not set yet.
-        if any(modules.at(each.pc) in loader for each in unwinder.walk(thread)[0]):
-            return False
-        # Before glibc 2.34 these were in libdl.
-        owners = modules.named("libc.so", "libc-", "libdl")
-        owner = next((each for each in owners if each.binary.address_of("dlopen")), None)
-        dlopen, dlerror = (unwinder.address_of(owner, name) for name in ("dlopen", "dlerror"))
-        on_return = functools.partial(self._on_loaded, overlay)
+        process, on_loaded = self._process, functools.partial(self._on_loaded, overlay)
         path = str(overlay.library)
-        calls.divert(native, thread, top, dlopen, on_return, path, os.RTLD_NOW, dlerror)
-        return True
+        return load_library(process.native, process.read, thread, top, path, on_loaded)
 
-    def _on_loaded(self, overlay: Overlay, handle: int, error_text: int) -> None:
-        if overlay not in self._entry_traps:
+    def _on_loaded(self, overlay: Overlay, complaint: str | None) -> None:
+        if overlay in self.installed or overlay in self.failed:
             return  # Another thread was quicker.
-        self._process.native.remove_traps(self._entry_traps.pop(overlay))
-        if handle:
-            self._finish(overlay)
+        self._process.native.remove_traps(self._entry_traps.pop(overlay, []))
+        if complaint:
+            self._fail(overlay, complaint)
         else:
-            self._fail(overlay, Memory(self._process.read).c_string(error_text))
+            self._finish(overlay)
         self._on_change()
 
     def _finish(self, overlay: Overlay) -> None:
@@ -114,7 +109,18 @@ class Overlays:
             return
         unwinder.prepare(module)
         self._patch(overlay, list(overlay.redirects))
+        same = (overlay.source, overlay.variant)
+        for earlier in [each for each in self.installed if (each.source, each.variant) == same]:
+            self.installed.remove(earlier)
+            self._unpatched.pop(earlier, None)
+            self.replaced.append(earlier)
+            self._process.native.debugger.request("forget_source")
+        self.replaced = [each for each in self.replaced if each is not overlay]
         self.installed.append(overlay)
+
+    def is_replaced(self, pc: int) -> bool:
+        module = self._process.native.unwinder.modules.at(pc) if self.replaced else None
+        return module is not None and any(each.library == module.path for each in self.replaced)
 
     def _fail(self, overlay: Overlay, reason: str) -> None:
         self.failed[overlay] = reason

@@ -4,15 +4,33 @@ from __future__ import annotations
 
 import contextlib
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from torchdbg.errors import Cancelled, TorchdbgError
 from torchdbg.gdb.debugger import Halt
 from torchdbg.gdb.mi import GdbError
+from torchdbg.operators.calls import Activity
+from torchdbg.operators.orders import Orders
 from torchdbg.overlay.model import Overlay
-from torchdbg.session.breakpoints import Breakpoint, NativeFunction, NativeLine, PythonLine
+from torchdbg.process.memory import Module, Modules
+from torchdbg.process.torch_install import MAIN_LIBRARY
+from torchdbg.session.breakpoints import (
+    Breakpoint,
+    Elements,
+    ExtensionLine,
+    NativeFunction,
+    NativeLine,
+    OperatorCall,
+    PythonLine,
+    Target,
+)
+from torchdbg.session.extensions import Extension
 from torchdbg.session.new_threads import NewThreads
+from torchdbg.session.operator_stops import break_order
 from torchdbg.session.overlays import Overlays
+from torchdbg.session.watcher import Watcher
+from torchdbg.session.watches import Watches
 from torchdbg.symbols.binary import open_binary
 from torchdbg.symbols.functions import find_functions
 
@@ -20,10 +38,18 @@ if TYPE_CHECKING:
     from torchdbg.session.process import Process
 
 
+@dataclass(frozen=True)
+class _InFile:
+    """A line, whose addresses gdb finds, in these overlays or in the file's own library."""
+
+    file: Path
+    line: int
+    overlays: frozenset[Overlay]
+
+
 @dataclass
 class _Placed:
-    # Addresses for a function. For a line, gdb finds them.
-    where: frozenset[int] | NativeLine
+    where: frozenset[int] | _InFile
     condition: str | None
     gdb_numbers: list[int]
 
@@ -32,23 +58,46 @@ class Placement:
     def __init__(self, process: Process) -> None:
         self._process = process
         self.overlays = Overlays(process, self.update_held)
+        self.watcher = Watcher(process)
+        self.watches = Watches(process)
         self._new_threads = NewThreads(process)
         self._placed: dict[int, _Placed] = {}
+        self._refusals: dict[Path, str] = {}
 
     def why_not_placed(self, breakpoint: Breakpoint) -> str | None:
         target = breakpoint.target
-        if isinstance(target, PythonLine) or breakpoint.number in self._placed:
+        if isinstance(target, PythonLine | Elements) or breakpoint.number in self._placed:
             return None
+        if isinstance(target, OperatorCall):
+            return f"cannot be hit: {self.watcher.failure}" if self.watcher.failure else None
+        if isinstance(target, ExtensionLine) and target.file in self._refusals:
+            return f"cannot be hit: {self._refusals[target.file]}"
         for overlay in target.overlays if isinstance(target, NativeLine) else ():
             if overlay in self.overlays.failed:
                 return f"cannot be hit: {self.overlays.failed[overlay]}"
         return "pending until its code is loaded"
 
     @property
+    def _enabled(self) -> list[Breakpoint]:
+        return self._process.breakpoints.enabled if self._process.is_main else []
+
+    @property
     def _native_wanted(self) -> list[Breakpoint]:
+        kinds = NativeLine | NativeFunction | ExtensionLine
+        return [each for each in self._enabled if isinstance(each.target, kinds)]
+
+    def want_watcher(self) -> None:
+        if not (self.watcher.is_ready or self.watcher.failure):
+            self.watcher.is_wanted = True
+            _ = self._process.native
+            self.update()
+
+    def _needs_watcher(self) -> bool:
+        """In a script of ours, also to explain breakpoints and to know the forward lines."""
         process = self._process
-        enabled = process.breakpoints.enabled if process.is_main else []
-        return [each for each in enabled if not isinstance(each.target, PythonLine)]
+        if process.context.trace_limit or (process.launched and process.breakpoints.all):
+            return True
+        return any(isinstance(each.target, OperatorCall | Elements) for each in self._enabled)
 
     def update(self) -> None:
         process, agent = self._process, self._process.agent
@@ -68,62 +117,134 @@ class Placement:
                     if isinstance(each.target, PythonLine)
                 ],
             )
+        self.watcher.is_wanted |= self._needs_watcher()
+        can_load = agent and agent.has_torch and process.python_stops.can_answer
+        if can_load:
+            self.watcher.load_through_agent()
         if process.native_stops.native is None:
             return
-        if agent and agent.has_torch and process.python_stops.can_answer:
-            self.overlays.load_through_agent(self._overlays_wanted())
+        if can_load:
+            self.overlays.load_through_agent(self._overlays_wanted(Modules(process.pid)))
         with process.native.held():
             self.update_held()
 
-    def _overlays_wanted(self) -> list[Overlay]:
-        lines = (each.target for each in self._native_wanted if isinstance(each.target, NativeLine))
-        return list({overlay: None for each in lines for overlay in each.overlays})
+    def _overlays_wanted(self, modules: Modules) -> list[Overlay]:
+        wanted = list(self.overlays.kept)
+        for target in (each.target for each in self._native_wanted):
+            wanted += target.overlays if isinstance(target, NativeLine) else ()
+            wanted += self._extension_overlays(target, modules)
+        return list(dict.fromkeys(wanted))
+
+    def _extension_of(self, target: Target, modules: Modules) -> tuple[Module, Extension] | None:
+        if file := _own_file(target):
+            found = self._process.context.lines.extensions.among(modules.all)
+            return next((each for each in found if file in each[1].sources), None)
+        return None
+
+    def _extension_overlays(self, target: Target, modules: Modules) -> tuple[Overlay, ...]:
+        """None if the extension's own debug info will do, or has to."""
+        lines, file = self._process.context.lines, _own_file(target)
+        found = self._extension_of(target, modules)
+        if not (file and found) or file in self._refusals:
+            return ()
+        if found[1].is_debug_build and file not in lines.in_use:
+            return ()
+        try:
+            return lines.overlays(file, host=found[0].path)
+        except TorchdbgError as error:
+            self._refusals[file] = str(error)
+            if not found[1].binary.has_debug_info:
+                self._process.note(str(error))
+            return ()
 
     def update_held(self) -> None:
-        native, agent = self._process.native, self._process.agent
-        enabled = self._process.breakpoints.enabled
+        process = self._process
+        native, agent = process.native, process.agent
+        enabled = process.breakpoints.enabled
         self._new_threads.watch(any(isinstance(each.target, PythonLine) for each in enabled))
+        self._update_watcher()
         wanted = self._native_wanted
-        if not (wanted or self._placed or self.overlays.is_waiting):
-            native.watch_libraries(False)
+        lacks_torch = False
+        if agent is None and self.watcher.is_wanted:
+            lacks_torch = not native.unwinder.modules.named(MAIN_LIBRARY)
+        if not (wanted or self._placed or self.overlays.is_waiting or self.overlays.kept):
+            native.watch_libraries(lacks_torch)
             return
-        self.overlays.install(self._overlays_wanted())
-        places = {each.number: (self._where(each), each.condition) for each in wanted}
+        self.overlays.install(self._overlays_wanted(native.unwinder.modules))
+        places = {each.number: (self._where(each.target), each.condition) for each in wanted}
         for number, placed in list(self._placed.items()):
             if places.get(number) != (placed.where, placed.condition):
                 native.debugger.request("delete", numbers=self._placed.pop(number).gdb_numbers)
         for number, (where, condition) in places.items():
             if where and number not in self._placed:
-                self._placed[number] = _Placed(where, condition, self._insert(where, condition))
+                self._place(number, where, condition)
         # An agent tells us when torch is in, at a better moment and for less.
-        missing = any(self._lacks_library(each) for each in wanted)
+        missing = lacks_torch or any(self._lacks_library(each.target) for each in wanted)
         native.watch_libraries(missing and (agent is None or agent.has_torch))
 
-    def _lacks_library(self, breakpoint: Breakpoint) -> bool:
-        modules, target = self._process.native.unwinder.modules, breakpoint.target
+    def _update_watcher(self) -> None:
+        process, enabled = self._process, self._enabled
+        self.watches.update_held(enabled)
+        operators = (each for each in enabled if isinstance(each.target, OperatorCall))
+        orders = tuple(break_order(each, process.context.layout) for each in operators)
+        self.watcher.give(Orders(orders, tuple(self.watches.by_operator.values())))
+        if process.agent is None or process.agent.has_torch:
+            self.watcher.update_held()
+
+    def _lacks_library(self, target: Target) -> bool:
+        modules = self._process.native.unwinder.modules
+        if _own_file(target):
+            return self._extension_of(target, modules) is None
         if isinstance(target, NativeFunction):
             return not all(modules.of(path) for path, _ in target.entries)
         return isinstance(target, NativeLine) and modules.of(target.overlays[0].host) is None
 
-    def _where(self, breakpoint: Breakpoint) -> frozenset[int] | NativeLine | None:
-        target = breakpoint.target
-        if isinstance(target, NativeLine):
-            return None if set(target.overlays).isdisjoint(self.overlays.installed) else target
+    def _where(self, target: Target) -> frozenset[int] | _InFile | None:
+        unwinder, installed = self._process.native.unwinder, self.overlays.installed
+        modules = unwinder.modules
+        own = self._extension_of(target, modules)
+        if isinstance(target, NativeLine | ExtensionLine):
+            ours = target.overlays if isinstance(target, NativeLine) else installed
+            overlays = frozenset(o for o in ours if o in installed and o.source == target.file)
+            if (
+                own
+                and own[1].binary.has_debug_info
+                and not self._extension_overlays(target, modules)
+            ):
+                unwinder.prepare(own[0])
+            elif not overlays:
+                return None
+            return _InFile(target.file, target.line, overlays)
         assert isinstance(target, NativeFunction)
         entries = set(target.entries)
-        for overlay in self.overlays.installed:
-            if own := find_functions(open_binary(overlay.library), target.name):
+        if own:
+            entries |= {
+                (own[0].path, f.address) for f in find_functions(own[1].binary, target.name)
+            }
+        for overlay in installed:
+            if found := find_functions(open_binary(overlay.library), target.name):
                 # A call enters both the wheel's function and ours, and should stop once.
                 entries -= {(overlay.host, each.entry) for each in overlay.redirects}
-                entries |= {(overlay.library, each.address) for each in own}
-        modules = self._process.native.unwinder.modules
+                entries |= {(overlay.library, each.address) for each in found}
+        if any(each not in installed for each in self._extension_overlays(target, modules)):
+            return None  # Its first call loads the overlay, and should stop there.
         loaded = ((modules.of(path), address) for path, address in entries)
         return frozenset(module.bias + address for module, address in loaded if module)
 
-    def _insert(self, where: frozenset[int] | NativeLine, condition: str | None) -> list[int]:
+    def _place(self, number: int, where: frozenset[int] | _InFile, condition: str | None) -> None:
+        try:
+            self._placed[number] = _Placed(where, condition, self._insert(where, condition))
+        except GdbError as error:
+            # An extension's line cannot be checked before its library is there.
+            if not isinstance(self._process.breakpoints.get(number).target, ExtensionLine):
+                raise
+            self._placed[number] = _Placed(where, condition, [])
+            self._process.note(f"breakpoint {number} cannot be hit: {error}")
+
+    def _insert(self, where: frozenset[int] | _InFile, condition: str | None) -> list[int]:
         native = self._process.native
         request = native.debugger.request
-        if isinstance(where, NativeLine):
+        if isinstance(where, _InFile):
             numbers = [request("break_at_line", file=str(where.file), line=where.line)]
         else:
             for module in filter(None, map(native.unwinder.modules.at, where)):
@@ -138,20 +259,36 @@ class Placement:
                     request("set_condition", number=number, condition=condition)
         return numbers
 
-    def hits(self, halt: Halt) -> list[int]:
+    def hits(self, halt: Halt, activity: Activity) -> list[int]:
         """The user's breakpoints that stop here."""
-        return [
+        placed = [
             number
-            for number, placed in self._placed.items()
-            if not set(placed.gdb_numbers).isdisjoint(halt.breakpoints)
-            and self._holds(number, placed.condition, halt)
+            for number, each in self._placed.items()
+            if not set(each.gdb_numbers).isdisjoint(halt.breakpoints)
+            and not self.overlays.is_replaced(halt.top.pc)
+            and self._holds(number, each.condition, halt)
         ]
+        conditions = {each.number: each.condition for each in self._enabled}
+        operators = [
+            number
+            for number, is_decided in activity.hits
+            if number in conditions
+            and (is_decided or self._holds(number, conditions[number], halt))
+        ]
+        return [*placed, *operators, *self.watches.hits(halt, activity)]
 
     def _holds(self, number: int, condition: str | None, halt: Halt) -> bool:
+        inspector = self._process.inspector
         try:
-            return condition is None or self._process.inspector.test(condition, halt.thread.tid)
+            return condition is None or inspector.test(condition, halt.thread.tid, number)
         except Cancelled:
             return True
         except TorchdbgError as error:
             self._process.note(f"the condition of breakpoint {number} failed: {error}")
             return True
+
+
+def _own_file(target: Target) -> Path | None:
+    if isinstance(target, ExtensionLine):
+        return target.file
+    return target.source if isinstance(target, NativeFunction) else None

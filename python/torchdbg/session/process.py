@@ -3,14 +3,13 @@
 from torchdbg.errors import TorchdbgError
 from torchdbg.session.agent import Agent
 from torchdbg.session.context import Context
-from torchdbg.session.events import Ended, Note, State, Stopped
+from torchdbg.session.events import Ended, Note, Reason, Returned, State, Stopped
 from torchdbg.session.inspector import Inspector
 from torchdbg.session.native import Native
 from torchdbg.session.native_stops import NativeStops
 from torchdbg.session.placement import Placement
 from torchdbg.session.python_stops import PythonStops
 from torchdbg.stack.frames import Frame
-from torchdbg.values.model import Value
 
 # How long Ctrl-C waits for a Python line, where anything can be evaluated, before it uses gdb.
 _PAUSE_GRACE = 0.3
@@ -34,7 +33,11 @@ class Process:
         self.agent: Agent | None = None
         self.python_stops = PythonStops(self)
         # A C++ function's result, on its way to the Python stop that will show it.
-        self.carried_result: Value | None = None
+        self.carried_result: Returned | None = None
+        # The thread and depth of the Python frame from which `step` went down into a library.
+        self._origin: tuple[int, int] | None = None
+        # Why breakpoints were not in place when gdb left.
+        self.unplaced: dict[int, str] = {}
         self._announced: Stopped | None = None
         self._gone = False
         self._start_afresh()
@@ -93,6 +96,9 @@ class Process:
         """What follows any new stop."""
         if self.agent:
             self.agent.update(step=None)
+        self.native_stops.descent.end()
+        if stop.reason is not Reason.STEP:
+            self._origin = None
         if not {each.number for each in self.breakpoints.all}.issuperset(stop.breakpoints):
             self.context.breakpoints_changed()  # A temporary one has gone.
         self.announce()
@@ -120,9 +126,19 @@ class Process:
             raise TorchdbgError("there is no caller to return to. `continue` runs to the end.")
         if is_native:
             self.native_stops.thread = self.inspector.thread(tid)
-        depth = frame.depth if frame else 0
-        self.agent.step(mode if frame else "into", self.inspector.ident(tid), depth)
+        ident = self.inspector.ident(tid)
+        depth = self.step_depth(mode, ident, frame) if frame else 0
+        self._origin = (ident, depth) if mode == "into" and frame else None
+        if self._origin and self.agent.has_torch:
+            self.native_stops.descent.begin_in_python(tid, ident)
+        self.agent.step(mode if frame else "into", ident, depth)
         self.resume()
+
+    def step_depth(self, mode: str, ident: int, frame: Frame) -> int:
+        """Back from an operator in a library's Python, `step` goes on as it had begun."""
+        if mode == "into" and self._origin and self.settings.skip_libraries:
+            return min(frame.depth, self._origin[1]) if self._origin[0] == ident else frame.depth
+        return frame.depth
 
     def interrupt(self) -> None:
         def settled() -> bool:
@@ -142,8 +158,15 @@ class Process:
 
     # Endings.
 
-    def drop_gdb(self) -> None:
+    def drop_gdb(self, has_same_program: bool = True, keep_counting: bool = False) -> None:
         """Every trap comes out. Overlays stay."""
+        if self.native_stops.native:
+            reasons = {
+                each.number: self.placement.why_not_placed(each) for each in self.breakpoints.all
+            }
+            self.unplaced = {number: reason for number, reason in reasons.items() if reason}
+        if has_same_program:
+            self.placement.watcher.dismiss(keep_counting)
         self.native_stops.close()
         self.inspector.close()
         self._start_afresh()
@@ -152,9 +175,9 @@ class Process:
         self.agent = None
         self.python_stops.parked.clear()
 
-    def release(self) -> None:
+    def release(self, keep_counting: bool) -> None:
         """Let every stop go, and have no more."""
-        self.drop_gdb()
+        self.drop_gdb(keep_counting=keep_counting)
         if self.agent:
             self.agent.update(breakpoints=[], step=None)
         while self.python_stops.parked:
@@ -163,6 +186,6 @@ class Process:
     def end(self, status: int | None) -> None:
         if not self._gone:
             self.drop_agent()
-            self.drop_gdb()
+            self.drop_gdb(has_same_program=False)
             self._gone = True
             self.context.emit(Ended(self.pid, status))

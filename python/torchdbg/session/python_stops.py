@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from torchdbg.errors import TorchdbgError
 from torchdbg.process.channel import Message
 from torchdbg.session.agent import Agent
-from torchdbg.session.events import Reason, State, Stopped
+from torchdbg.session.events import Reason, Returned, State, Stopped
 from torchdbg.stack.frames import Frame
 
 if TYPE_CHECKING:
@@ -119,9 +119,9 @@ class PythonStops:
         else:
             agent.has_torch = True
         try:
-            if settings.stops and process.is_main and not first:
+            if settings.stops and settings.uses_gdb and process.is_main and not first:
                 _ = process.native  # gdb has left if another Python was run in this one's place.
-            if settings.stops:
+            if settings.stops or process.context.trace_limit:
                 process.placement.update()
         except TorchdbgError as error:
             process.note(str(error))
@@ -153,12 +153,15 @@ class PythonStops:
         process.native_stops.abandon_step()
         process.inspector.forget()
         frame = Frame(is_python=True, **message["frame"])
-        stop = Stopped(process.pid, reason, message["tid"], frame, hits, message.get("detail"))
+        calls = process.placement.watcher.activity(message["thread"]).calls
+        detail = message.get("detail")
+        stop = Stopped(process.pid, reason, message["tid"], frame, hits, detail, calls=calls)
         parked = Parked(stop, message["thread"])
         self.parked.append(parked)
         returned, process.carried_result = process.carried_result, None
         if stepped:
             described = message["returned"]
-            returned = process.inspector.decode(described) if described else returned
+            returned = process.inspector.if_still_true(returned)
+            returned = Returned(process.inspector.decode(described)) if described else returned
             parked.stop = dataclasses.replace(stop, returned=returned)
         process.arrive(parked.stop)

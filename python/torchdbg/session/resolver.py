@@ -1,52 +1,70 @@
 """From a location to the code that it means, or to the reason why there is none."""
 
 import ast
-from collections.abc import Callable, Collection, Iterator
+import re
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from torchdbg import cache
 from torchdbg.errors import TorchdbgError
+from torchdbg.operators.catalog import Selection, could_name_operator, spelled_out
+from torchdbg.operators.conditions import read_expression
 from torchdbg.overlay.model import Overlay, OverlayRefused
-from torchdbg.overlay.workshop import Workshop
 from torchdbg.process.memory import Modules
-from torchdbg.process.torch_install import TorchInstall
-from torchdbg.session.breakpoints import NativeFunction, NativeLine, PythonLine, Target
+from torchdbg.session.breakpoints import (
+    Elements,
+    ExtensionLine,
+    NativeFunction,
+    NativeLine,
+    OperatorCall,
+    PythonLine,
+    Target,
+)
+from torchdbg.session.context import Context
+from torchdbg.session.events import Note
+from torchdbg.session.extensions import SOURCE_SUFFIXES, defines, nearby_files
 from torchdbg.session.locations import Location
 from torchdbg.session.python_source import PythonSource
-from torchdbg.source.tree import SourceTree
 from torchdbg.symbols.binary import Binary, open_binary
 from torchdbg.symbols.functions import find_functions, near_names
 
-_NATIVE_SUFFIXES = (".cpp", ".cc", ".c", ".h", ".hpp", ".cu", ".cuh")
+_NATIVE_SUFFIXES = (".cpp", ".cc", ".cxx", ".c", ".h", ".hpp", ".cu", ".cuh")
 
 
 class Resolver:
-    def __init__(
-        self,
-        torch: Callable[[], TorchInstall],
-        source: Path | None,
-        script: Path | None,
-        note: Callable[[str], None],
-    ) -> None:
-        self._torch = torch
-        self.workshop = Workshop(torch, source, note)
+    def __init__(self, context: Context, script: Path | None) -> None:
+        self._context = context
+        self._torch = context.torch
+        self._lines = context.lines
         self._script = script
-        self._note = note
-        self._overlays: dict[Path, tuple[Overlay, ...]] = {}
         self._explained: set[tuple[str, Path]] = set()
 
+    def _note(self, text: str) -> None:
+        self._context.emit(Note(text))
+
     def resolve(self, location: Location, pid: int) -> Target:
-        if location.function:
-            return self._python_function(location.function) or self._native_function(
-                location.function, pid
+        if name := location.function:
+            return (
+                self._python_function(name)
+                or self._operator(name)
+                or self._torch_function(name)
+                or self._native_function(name, pid)
             )
         assert location.file and location.line
-        if location.file.endswith(_NATIVE_SUFFIXES):
-            return self._native_line(location.file, location.line)
-        return self._python_line(location.file, location.line)
+        if not location.file.endswith(_NATIVE_SUFFIXES):
+            return self._python_line(location.file, location.line)
+        if own := self._own_file(location.file, pid):
+            return self._extension_line(own, location.line)
+        return self._native_line(location.file, location.line)
 
-    def find_file(self, name: str) -> Path:
-        is_native = name.endswith(_NATIVE_SUFFIXES)
-        return (self.workshop.files(name) if is_native else self._python_files(name))[0]
+    def find_file(self, name: str, pid: int) -> Path:
+        if not name.endswith(_NATIVE_SUFFIXES):
+            return self._python_files(name)[0]
+        if own := self._own_file(name, pid):
+            return own
+        # Of several files with the name, the one that is being looked at or edited.
+        files, wanted = self._lines.workshop.files(name), self._lines.in_use
+        return min(files, key=lambda file: file not in wanted)
 
     # Python.
 
@@ -83,14 +101,78 @@ class Resolver:
         line = source.function_start(name)
         return PythonLine(self._script, line, source.statement_end(line), True) if line else None
 
-    # C++.
+    def _torch_function(self, name: str) -> PythonLine | None:
+        """One of torch's that is written in Python and is no operator, such as F.interpolate."""
+        if "." not in name or "::" in name or "(" in name:
+            return None
+        module, _, function = re.sub(r"^F\.", "torch.nn.functional.", name).rpartition(".")
+        package = self._torch().package
+        folder = package.parent.joinpath(*module.split("."))
+        files = [folder.with_suffix(".py"), folder / "__init__.py", folder / "functional.py"]
+        for file in files if module.partition(".")[0] == "torch" else ():
+            source = PythonSource(file) if file.is_file() else None
+            if source and (line := source.function_start(function)):
+                return PythonLine(file, line, source.statement_end(line), True)
+        raise self._context.catalog.no_such(name, f"aten::{function}")
 
-    @property
-    def tree(self) -> SourceTree:
-        return self.workshop.tree
+    # Operators.
+
+    def _operator(self, name: str) -> OperatorCall | None:
+        # The table of operators takes seconds to make, the first time.
+        if not could_name_operator(name):
+            return None
+        catalog = self._context.catalog
+        torchs = catalog.select(name)
+        selection = torchs or self._own_operator(name)
+        if selection is None:
+            return None
+        _ = self._context.probed  # Refuse now if it cannot be watched.
+        names = {name for each in catalog.operators(selection) for name in each.argument_names}
+        return OperatorCall(selection, frozenset(names), is_pending=torchs is None)
+
+    def _own_operator(self, name: str) -> Selection | None:
+        """One that the script has yet to define: a torch.library operator, or a Function's node."""
+        if re.fullmatch(r"\w+Backward", name):
+            return None if self._defining_file(name) else Selection(name)
+        selection = spelled_out(name)
+        if selection is None or name.startswith("torch.ops."):
+            return selection
+        namespace, _, operator = selection.name.partition("::")
+        declares = rf"""["']{namespace}(::|["'])|TORCH_LIBRARY\w*\(\s*{namespace}\b"""
+        texts = (each.read_text(errors="replace") for each in nearby_files(self._script))
+        is_declared = any(operator in text and re.search(declares, text) for text in texts)
+        return selection if is_declared else None
+
+    # The user's own C++.
+
+    def _own_file(self, name: str, pid: int) -> Path | None:
+        path = Path(name).expanduser()
+        if path.suffix not in SOURCE_SUFFIXES:
+            return None
+        loaded = (each for _, each in self._lines.extensions.among(Modules(pid).all))
+        files = [*(file for each in loaded for file in each.sources), *nearby_files(self._script)]
+        files = [file for file in files if file.parts[-len(path.parts) :] == path.parts]
+        files = [path.resolve()] * path.is_file() + files
+        return next((file for file in files if not self._is_torchs(file)), None)
+
+    def _is_torchs(self, file: Path) -> bool:
+        is_generated = file.is_relative_to(cache.root().resolve())
+        return is_generated or any((each / "aten/src/ATen").is_dir() for each in file.parents)
+
+    def _defining_file(self, name: str) -> Path | None:
+        files = (each for each in nearby_files(self._script) if each.suffix in SOURCE_SUFFIXES)
+        return next((f for f in files if not self._is_torchs(f) and defines(f, name)), None)
+
+    @staticmethod
+    def _extension_line(file: Path, line: int) -> ExtensionLine:
+        if line not in (code := _lines_with_text(file)):
+            raise _no_code(file, line, code)
+        return ExtensionLine(file, line)
+
+    # torch's C++.
 
     def _native_line(self, name: str, line: int) -> NativeLine:
-        files = self.workshop.files(name)
+        files = self._lines.workshop.files(name)
         failures: list[TorchdbgError] = []
         for file in files:
             try:
@@ -103,29 +185,34 @@ class Resolver:
         raise failures[0]
 
     def _overlays_with_line(self, file: Path, line: int) -> tuple[Overlay, ...]:
-        if file not in self._overlays:
-            texts = file.read_bytes().splitlines()
-            # Some lines are plainly not worth a compile.
-            code = [n for n, text in enumerate(texts, 1) if text.strip()[:2] not in (b"", b"//")]
-            if line not in code:
-                raise _no_code(file, line, code)
-            self._overlays[file] = self.workshop.overlays(file)
-        if found := tuple(each for each in self._overlays[file] if line in each.lines):
+        # Some lines are plainly not worth a compile.
+        if file not in self._lines.in_use and line not in (code := _lines_with_text(file)):
+            raise _no_code(file, line, code)
+        overlays = self._lines.overlays(file)
+        if found := tuple(each for each in overlays if line in each.lines):
             return found
-        raise _no_code(file, line, {n for each in self._overlays[file] for n in each.lines})
+        raise _no_code(file, line, {n for each in overlays for n in each.lines})
 
     @property
     def _overlay_libraries(self) -> set[Path]:
-        return {each.library for overlays in self._overlays.values() for each in overlays}
+        in_use = self._lines.in_use.values()
+        return {each.library for overlays in in_use for each in overlays.values()}
 
     def _native_function(self, name: str, pid: int) -> NativeFunction:
+        for _, extension in self._lines.extensions.among(Modules(pid).all):
+            found = {each.address for each in find_functions(extension.binary, name)}
+            for function, source in extension.functions:
+                if function.address in found:
+                    return NativeFunction(name, (), source)
         for group in self._library_groups(pid):
-            found = [(each.path, f.address) for each in group for f in find_functions(each, name)]
-            if found:
-                return NativeFunction(name, tuple(found))
+            entries = [(each.path, f.address) for each in group for f in find_functions(each, name)]
+            if entries:
+                return NativeFunction(name, tuple(entries), self._defining_file(name))
         # Inlined everywhere in the wheel, but a function of its own in an overlay.
         if any(find_functions(open_binary(each), name) for each in self._overlay_libraries):
             return NativeFunction(name, ())
+        if own := self._defining_file(name):
+            return NativeFunction(name, (), own)
         close = near_names(next(self._library_groups(pid)), name)
         hint = f"Did you mean {', '.join(close)}?" if close else "Try `break FILE.cpp:LINE`."
         raise TorchdbgError(f"there is no function {name}, or it was inlined everywhere. {hint}")
@@ -148,12 +235,21 @@ class Resolver:
             )
 
 
-def check_condition(target: Target, condition: str | None) -> None:
+def check_condition(target: Target, condition: str | None, context: Context) -> None:
+    if condition and isinstance(target, Elements):
+        raise TorchdbgError("a watch takes no condition")
+    if condition and isinstance(target, OperatorCall):
+        read_expression(condition, context.layout)
     if condition and isinstance(target, PythonLine):
         try:
             ast.parse(condition, mode="eval")
         except (SyntaxError, ValueError) as error:
             raise TorchdbgError(f"the condition is not a Python expression: {error}") from error
+
+
+def _lines_with_text(file: Path) -> list[int]:
+    texts = file.read_bytes().splitlines()
+    return [n for n, text in enumerate(texts, 1) if text.strip()[:2] not in (b"", b"//")]
 
 
 class _NoCode(TorchdbgError):

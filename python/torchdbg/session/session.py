@@ -1,9 +1,11 @@
 """A debug session: its processes and breakpoints. Front ends drive this, and nothing below it."""
 
+import contextlib
 import dataclasses
 import functools
 import signal
 from pathlib import Path
+from typing import BinaryIO
 
 from torchdbg import machine
 from torchdbg.errors import TorchdbgError
@@ -14,12 +16,16 @@ from torchdbg.process.launch import Launch, Script, Streams
 from torchdbg.process.memory import Modules
 from torchdbg.process.torch_install import TorchInstall
 from torchdbg.session.agent import Agent
-from torchdbg.session.breakpoints import Breakpoint, PythonLine
+from torchdbg.session.breakpoints import Breakpoint, PythonLine, Target
 from torchdbg.session.context import Context
-from torchdbg.session.events import Listener, Note, State
+from torchdbg.session.events import Ended, Event, Listener, Note, State
+from torchdbg.session.explainer import Explainer
+from torchdbg.session.lines import Lines
 from torchdbg.session.locations import Location
 from torchdbg.session.process import NO_AGENT, Process
 from torchdbg.session.resolver import Resolver, check_condition
+from torchdbg.session.watches import elements_of
+from torchdbg.values.model import Value
 
 
 class Session:
@@ -30,7 +36,9 @@ class Session:
 
     def __init__(self, interpreter: Interpreter, listener: Listener) -> None:
         machine.require_supported()
-        self.context = Context(interpreter, listener, lambda: self.torch, self.update_breakpoints)
+        self.context = Context(interpreter, self._emit, lambda: self.torch, self.update_breakpoints)
+        self._listener = listener
+        self.explainer = Explainer(self.context)
         self.loop = self.context.loop
         self.breakpoints = self.context.breakpoints
         self.settings = self.context.settings
@@ -61,10 +69,12 @@ class Session:
         if use_gdb:
             find_gdb()
         self.script = script
-        self.settings.takes_over_pdb = use_gdb
+        self.settings.takes_over_pdb = self.settings.uses_gdb = use_gdb
         _ = self.torch  # Refuse now if there is none.
-        self.resolver = Resolver(lambda: self.torch, source, script.path, self._note)
+        self._prepare(source, script.path)
         channel = self._channel = Channel()
+        self.context.folder = channel.folder
+        self.explainer.open_tally(channel.folder)
         launch = self._launch = Launch(self.context.interpreter, script, streams, channel)
         self.main = self._add_process(launch.pid, is_main=True)
         self.loop.watch(channel, functools.partial(self._on_connection, channel))
@@ -77,14 +87,29 @@ class Session:
             )
         if use_gdb:
             self.main.native_stops.attach(hold=False)
-        else:
+        elif not self.context.trace_limit:
             self.main.python_stops.ask("admit", pid=-1)
+
+    def trace(self, script: Script, streams: Streams, source: Path | None, limit: int) -> BinaryIO:
+        """Let the script run with no stops. Its processes add their calls to the returned file."""
+        self.script, self.context.trace_limit = script, limit
+        _ = self.context.probed  # Refuse now if it cannot be watched.
+        self.launch(script, streams, source, use_gdb=False)
+        assert self.context.folder is not None
+        (self.context.folder / "trace").touch()
+        records = (self.context.folder / "trace").open("rb")
+        self.release()
+        return records
 
     def attach(self, pid: int, source: Path | None) -> None:
         """Stop a process that is already running."""
         self.main = self._add_process(pid, is_main=True)
-        self.resolver = Resolver(lambda: self.torch, source, None, self._note)
+        self._prepare(source, None)
         self.main.native_stops.attach(hold=True)
+
+    def _prepare(self, source: Path | None, script: Path | None) -> None:
+        self.context.lines = Lines(lambda: self.torch, source, self._note)
+        self.resolver = Resolver(self.context, script)
 
     def stop_admitting_tracers(self) -> None:
         if self.main.agent:
@@ -93,10 +118,11 @@ class Session:
     def release(self) -> None:
         """Let everything run on, with no more stops."""
         self.settings.stops = False
+        keep_counting = self.explainer.remember_unhit() and self.was_launched
         for each in self.breakpoints.all:
             self.breakpoints.remove(each.number)
         for process in list(self.processes.values()):
-            process.release()
+            process.release(keep_counting)
 
     def wait(self) -> None:
         """Until a process stops or the main one ends. Once released, Ctrl-C is the script's."""
@@ -125,6 +151,7 @@ class Session:
             connection.close()
         if self._channel:
             self._channel.close()
+        self.explainer.close()
         self.loop.close()
 
     # Breakpoints.
@@ -137,18 +164,27 @@ class Session:
         target = self.resolver.resolve(location, self.main.pid)
         if self.main.agent is None and isinstance(target, PythonLine):
             raise TorchdbgError(NO_AGENT)
-        check_condition(target, location.condition)
-        made = self.breakpoints.add(target, location.condition, temporary)
+        check_condition(target, location.condition, self.context)
+        return self._add(target, location.condition, temporary)
+
+    def add_watch(self, expression: str, value: Value) -> Breakpoint:
+        """`value` is what the expression gave in the main process."""
+        return self._add(elements_of(expression, value), None, False)
+
+    def _add(self, target: Target, condition: str | None, temporary: bool) -> Breakpoint:
+        made = self.breakpoints.add(target, condition, temporary)
         try:
             self.update_breakpoints()
         except TorchdbgError:
             self.breakpoints.remove(made.number)
+            with contextlib.suppress(TorchdbgError):
+                self.update_breakpoints()
             raise
         return made
 
     def set_condition(self, number: int, condition: str | None) -> None:
         changed = self.breakpoints.get(number)
-        check_condition(changed.target, condition)
+        check_condition(changed.target, condition, self.context)
         changed.condition = condition
         self.update_breakpoints()
 
@@ -159,10 +195,17 @@ class Session:
 
     # Events from below.
 
+    def _emit(self, event: Event) -> None:
+        if isinstance(event, Ended) and event.pid == self.main.pid:
+            for text in self.explainer.at_exit(self.main):
+                self._listener(Note(text))
+        self._listener(event)
+
     def _note(self, text: str) -> None:
         self.context.emit(Note(text))
 
     def _add_process(self, pid: int, is_main: bool) -> Process:
+        self.explainer.has_children |= not is_main
         process = self.processes[pid] = Process(pid, self.context, is_main, self.was_launched)
         return process
 

@@ -11,10 +11,12 @@ from collections.abc import Generator
 from typing import TYPE_CHECKING
 
 from torchdbg.gdb.debugger import Halt, NativeFrame, Thread
-from torchdbg.session.events import Reason
-from torchdbg.session.native import Plan
+from torchdbg.operators.calls import Call
+from torchdbg.operators.wire import Event, Scope
+from torchdbg.session.events import Reason, Returned
+from torchdbg.session.native import CONTINUE, Plan
 from torchdbg.stack.folding import is_support_code
-from torchdbg.values.model import Value
+from torchdbg.values.plain import show
 
 if TYPE_CHECKING:
     from torchdbg.session.process import Process
@@ -33,7 +35,7 @@ class Stepper:
         self._unwinder = process.native.unwinder
         self._start = frame if frame.base else self._unwinder.walk(thread)[0][frame.level]
         self._base = self._start.base
-        self._returned: Value | None = None
+        self._returned: Returned | None = None
 
     def step(self, mode: str) -> Plan:
         on_its_way = self._start.level == 0 and self._start.line is not None
@@ -43,7 +45,7 @@ class Stepper:
                 if self._is_ours(halt, _STEP_ENDED) and self._is_worth_seeing(halt.top):
                     self._stop(halt.top)
                     return
-            frame = yield from self._come_back(self._base)
+            frame = yield from self._come_back(self._base, "into" if mode == "into" else "over")
             if frame is None:
                 return
             if (frame.file, frame.line) != (self._start.file, self._start.line):
@@ -52,13 +54,46 @@ class Stepper:
             on_its_way = True
 
     def finish(self) -> Plan:
-        frame = yield from self._come_back(self._base + 1, python_mode="back")
+        base, leaving = self._base + 1, self._calls_left()
+        operators = [each for each in leaving if each.scope is Scope.OPERATOR]
+        nodes = [each for each in leaving if each.is_node]
+        if nodes:
+            operators = [each for each in operators if each.depth > nodes[-1].depth]
+        if operators or nodes:
+            halt = yield from self._await_end(operators[0] if operators else nodes[-1])
+            # The Python that began a backward pass gets no operator's result, and runs much later.
+            if nodes or self._process.agent is None:
+                self._stop(halt.top)
+                return
+        frame = yield from self._come_back(base, "back")
         if frame is not None:
             self._stop(frame)
 
-    def _come_back(
-        self, base: int, python_mode: str = "over"
-    ) -> Generator[str, Halt, NativeFrame | None]:
+    def _calls_left(self) -> list[Call]:
+        """Those that end before a frame worth stopping in runs again, outermost first."""
+        activity = self._process.placement.watcher.activity(self._thread.ident)
+        calls = activity.calls[:-1] if Event.ENDING in activity.events else activity.calls
+        frames = self._unwinder.walk(self._thread)[0] if calls else []
+        goals = (each.sp for each in frames if each.base > self._base and self._is_goal(each))
+        between = range(self._base, next(goals, 1 << 64))
+        return [each for each in calls if each.stack_address in between]
+
+    def _await_end(self, call: Call) -> Generator[str, Halt, Halt]:
+        watcher = self._process.placement.watcher
+        watcher.stop_thread(self._thread.ident, Event.END, call.depth)
+        while True:
+            halt = yield CONTINUE
+            activity = watcher.event_at(halt)
+            if Event.END in activity.events:
+                break
+        watcher.stop_no_thread()
+        if results := watcher.reader.results(activity):
+            value = show(results[0] if len(results) == 1 else tuple(results))
+            self._returned = Returned(value, call.title)
+        self._base = -1
+        return halt
+
+    def _come_back(self, base: int, python_mode: str) -> Generator[str, Halt, NativeFrame | None]:
         """Run until a frame worth seeing is the newest, no deeper than `base`.
 
         If Python comes first, hand the step over to the agent and give None.
@@ -86,7 +121,8 @@ class Stepper:
             halt = yield f"-exec-finish --thread {self._thread.number} --frame {level}"
             if wants_result and self._is_ours(halt, ("function-finished",)):
                 if halt.result:
-                    self._returned = self._process.inspector.history_value(halt.result, halt.thread)
+                    value = self._process.inspector.history_value(halt.result, halt.thread)
+                    self._returned = Returned(value)
                 self._base = -1
 
     def _is_ours(self, halt: Halt, reasons: tuple[str, ...]) -> bool:

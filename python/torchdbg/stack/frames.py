@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from torchdbg.gdb.debugger import NativeFrame
+from torchdbg.operators.calls import Call
 from torchdbg.values.cpython.frames import PyFrame
 
 
@@ -21,6 +22,10 @@ class Frame:
     python: PyFrame | None = None
     # For a Python frame, its place among the thread's Python frames: 1 is the oldest.
     depth: int = 0
+    # For a native frame, the innermost operator or node that it works for, if that is known.
+    call: Call | None = None
+    # It stands for that call itself, which is about to start or has just ended.
+    is_operator: bool = False
 
 
 @dataclass(frozen=True)

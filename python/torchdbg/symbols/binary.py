@@ -24,6 +24,7 @@ class Binary:
             self.index = ElfIndex(path)
         except (OSError, RuntimeError) as error:
             raise TorchdbgError(f"cannot read the symbols of {path}: {error}") from error
+        self._starting: dict[str, list[int]] = {}
         self.sections = self.index.sections
         self.segments = [each for each in self.index.segments if each.type == _SEGMENT_LOAD]
 
@@ -53,6 +54,17 @@ class Binary:
         start = address - section.address
         with open(self.path, "rb", buffering=0) as file:
             return os.pread(file.fileno(), min(size, section.size - start), section.offset + start)
+
+    def functions_starting(self, prefix: str) -> list[int]:
+        """The entries of those whose mangled names begin so. The answer is remembered."""
+        if prefix not in self._starting:
+            found = self.index.functions_containing(prefix)
+            self._starting[prefix] = [
+                each.address
+                for each in found
+                if each.name.startswith(prefix) and "." not in each.name
+            ]
+        return self._starting[prefix]
 
     def address_of(self, name: str) -> int | None:
         return next((symbol.address for symbol in self.index.named([name])), None)

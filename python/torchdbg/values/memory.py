@@ -45,13 +45,13 @@ class Memory:
         data = self.read(address, count * struct.calcsize(code))
         return struct.unpack(f"{count}{code}", data)
 
-    def c_string(self, address: int, limit: int = 1024) -> str:
+    def c_string(self, address: int, limit: int = 1024, errors: str = "replace") -> str:
         data = b""
         while b"\0" not in data and len(data) < limit:
             here = address + len(data)
             # The next page may not be mapped.
             data += self.read(here, min(128, _PAGE - here % _PAGE))
-        return data.partition(b"\0")[0].decode(errors="replace")
+        return data.partition(b"\0")[0].decode(errors=errors)
 
 
 class CachedMemory(Memory):

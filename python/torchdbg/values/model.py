@@ -66,6 +66,11 @@ class Tensor:
     """A ZeroTensor, which has values but no memory."""
     grad_impl: int = 0
     """The address of the gradient's TensorImpl."""
+    impl: int = field(default=0, compare=False)
+    storage: int = field(default=0, compare=False)
+    """The addresses of its TensorImpl and StorageImpl; 0 where it has none."""
+    facts: str = ""
+    """What is known of a sparse or quantized tensor: "scale 0.1 zero_point 0"."""
     byte_values: tuple[float, ...] | None = field(default=None, repr=False, compare=False)
     """For one-byte float types, the value of each byte."""
 

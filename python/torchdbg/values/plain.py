@@ -25,6 +25,10 @@ class Size(tuple[int, ...]):
     """A torch.Size."""
 
 
+class Listed(tuple[object, ...]):
+    """An operator's list. It is shown as a list, and equals a shape or a tuple."""
+
+
 @dataclass(frozen=True)
 class Symbol:
     """A dtype or a device. Two are equal if they are shown alike."""
@@ -43,7 +47,7 @@ class Symbol:
 
 
 def show(value: object, show_item: Callable[[object], Value] | None = None) -> Value:
-    if isinstance(value, Tensor | Text | Unavailable):
+    if isinstance(value, Tensor | Text | Unavailable | Items):
         return value
     if isinstance(value, Symbol):
         return Text(value.text)
@@ -51,7 +55,7 @@ def show(value: object, show_item: Callable[[object], Value] | None = None) -> V
         items = tuple(map(show_item or show, value[:MOST_ITEMS]))
         if isinstance(value, Size):
             return Items("[]", items, len(value), "torch.Size")
-        return Items("()" if isinstance(value, tuple) else "[]", items, len(value))
+        return Items("[]" if isinstance(value, list | Listed) else "()", items, len(value))
     if isinstance(value, str | bytes):
         return show_text(value[:MOST_CHARACTERS], len(value))
     if isinstance(value, int):

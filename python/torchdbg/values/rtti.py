@@ -18,7 +18,7 @@ def class_names(memory: Memory, address: int) -> Iterator[str]:
     """
     type_info = memory.word(memory.word(address) - 8)
     for _ in range(_MOST_BASES):
-        yield _unqualified(memory.c_string(memory.word(type_info + 8)))
+        yield unqualified(memory.c_string(memory.word(type_info + 8)))
         type_info = memory.word(type_info + 16)
 
 
@@ -26,7 +26,7 @@ def class_name(memory: Memory, address: int) -> str:
     return next(class_names(memory, address))
 
 
-def _unqualified(mangled: str) -> str:
+def unqualified(mangled: str) -> str:
     """The last name before any template arguments: `N3c1010TensorImplE` gives `TensorImpl`."""
     name, rest = "", mangled.lstrip("*N")
     while length := _LENGTH.match(rest):

@@ -9,7 +9,7 @@ from torchdbg.values import rtti
 from torchdbg.values.elements import element
 from torchdbg.values.memory import Memory, Read, ReadError
 from torchdbg.values.metadata import attribute
-from torchdbg.values.model import Tensor, Text, Unavailable, Value
+from torchdbg.values.model import Items, Tensor, Text, Unavailable, Value
 from torchdbg.values.torch_layout import Dtype, Flag, TorchLayout
 from torchdbg.values.views import index
 
@@ -42,6 +42,19 @@ class TensorReader:
     def impl_of(self, pyobject_address: int) -> int:
         """The TensorImpl of a Python tensor."""
         return self._memory.word(pyobject_address + self._layout.python_impl)
+
+    def is_alive(self, value: Value) -> bool:
+        """Whether the tensors in a value that was read earlier are still what they were."""
+        match value:
+            case Items(items=items):
+                return all(map(self.is_alive, items))
+            case Tensor(impl=impl) if impl:
+                now = self.tensor(impl)
+                return isinstance(now, Tensor) and (now.address, now.shape) == (
+                    value.address,
+                    value.shape,
+                )
+        return True
 
     def dtype_of(self, pyobject_address: int) -> str:
         """The name of a Python torch.dtype."""
@@ -86,6 +99,7 @@ class TensorReader:
             storage_offset=_int64(data, layout.storage_offset),
             device=self._device(data[layout.device :]) if has_device else "unknown",
             address=0,
+            impl=impl,
             is_conj=_is_set(data, layout.conj),
             is_neg=_is_set(data, layout.neg),
             is_zero=_is_set(data, layout.zero),
@@ -97,12 +111,35 @@ class TensorReader:
                 name = layout.compressed_names.get(code, name)
             if name != "strided":
                 tensor = replace(tensor, strides=())
-            return replace(tensor, layout=name, unreadable=reason)
+            return replace(tensor, layout=name, unreadable=reason, facts=self._facts(impl, kind))
         if not has_shape:
             return replace(tensor, unreadable="its sizes are symbolic or computed in Python")
         _require(tensor.numel == _int64(data, layout.numel))
         _require(min((tensor.storage_offset, *strides)) >= 0)
         return self._with_storage(tensor, _int64(data, layout.storage))
+
+    def _facts(self, impl: int, kind: str) -> str:
+        layout, memory = self._layout, self._memory
+        if kind == "QTensorImpl" and layout.quantizer:
+            quantizer = memory.word(impl + layout.quantizer)
+            scheme = rtti.class_name(memory, quantizer)
+            if scheme != "PerTensorAffineQuantizer":
+                return "per channel" if scheme.startswith("PerChannel") else ""
+            (scale,) = struct.unpack("d", memory.read(quantizer + layout.scale, 8))
+            return f"scale {scale:.6g} zero_point {memory.signed(quantizer + layout.zero_point)}"
+        offsets = {
+            "SparseTensorImpl": layout.coo_values,
+            "SparseCsrTensorImpl": layout.compressed_values,
+        }
+        if offset := offsets.get(kind):
+            values = self.tensor(memory.word(impl + offset))
+            return f"values {list(values.shape)}" if isinstance(values, Tensor) else ""
+        return ""
+
+    def span_of(self, storage: int) -> range:
+        """The addresses that a storage's data has now."""
+        start = self._memory.word(storage + self._layout.storage_data)
+        return range(start, start + self._memory.signed(storage + self._layout.storage_bytes))
 
     def _geometry(self, data: bytes) -> tuple[tuple[int, ...], tuple[int, ...]]:
         layout = self._layout
@@ -137,6 +174,7 @@ class TensorReader:
         return replace(
             tensor,
             address=start + tensor.storage_offset * tensor.itemsize,
+            storage=storage,
             unreadable=None if on_cpu else f"its data is on {tensor.device}",
         )
 

@@ -61,6 +61,12 @@ class TorchLayout:
     dtypes: Mapping[int, Dtype]
     devices: Mapping[int, str]
     compressed_names: Mapping[int, str]
+    # SparseTensorImpl, SparseCsrTensorImpl, QTensorImpl and its quantizer, where they were found
+    coo_values: int | None = None
+    compressed_values: int | None = None
+    quantizer: int | None = None
+    scale: int = 0
+    zero_point: int = 0
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> TorchLayout:

@@ -7,7 +7,7 @@ from torchdbg.cli.output import say
 from torchdbg.cli.render_stack import short_path
 from torchdbg.cli.view import View
 from torchdbg.errors import UsageError
-from torchdbg.session.breakpoints import Breakpoint, NativeFunction
+from torchdbg.session.breakpoints import Breakpoint, Elements, NativeFunction, OperatorCall
 from torchdbg.session.locations import parse_location
 
 
@@ -27,6 +27,15 @@ def _what(breakpoint: Breakpoint) -> str:
     if isinstance(target, NativeFunction):
         count = max(len(target.entries), 1)
         text = f"{target.name} ({count} C++ function{'s' * (count > 1)})"
+        text = (
+            f"{target.name} (in {target.source.name})"
+            if target.source and not target.entries
+            else text
+        )
+    elif isinstance(target, OperatorCall):
+        text = f"{target.selection}{' (once the script defines it)' * target.is_pending}"
+    elif isinstance(target, Elements):
+        text = f"a change of {target.expression}"
     else:
         text = f"{short_path(str(target.file))}:{target.line}"
     return text + f" if {breakpoint.condition}" * bool(breakpoint.condition)
@@ -46,8 +55,10 @@ def show_all(view: View) -> None:
 
 @command("break b", "[LOCATION] [if CONDITION]", takes="location")
 def _break(view: View, text: str) -> None:
-    """Stop at a line or a function.
+    """Stop at a line, a function or an operator.
 
+      break aten::mul            an operator; also torch.softmax, F.linear or aten::mul.Tensor
+      break SoftmaxBackward0     a node of the backward pass
       break RNN.cpp:1462         a C++ line; the file is compiled the first time
       break at::native::lstm     a C++ function, on any wheel; leading scopes are optional
       break train.py:40          a Python line, yours or torch's
@@ -57,6 +68,9 @@ def _break(view: View, text: str) -> None:
     A C++ breakpoint's condition may use C++ variables, or those of the Python frames above:
       break RNN.cpp:746 if input.size(0) == 1
       break at::native::lstm if epoch == 3
+
+    An operator's may use its arguments, `shape` and `dtype` of the first tensor, `module`, `hits`:
+      break aten::linear if input.shape[0] != 32 and module.startswith("decoder")
     """
     add(view, text)
 

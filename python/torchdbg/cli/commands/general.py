@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from torchdbg.cli.commands import breaking, data, navigation
+from torchdbg.cli.commands import breaking, data, navigation, operators
 from torchdbg.cli.commands.registry import COMMANDS, command, find
 from torchdbg.cli.output import say, style
 from torchdbg.cli.view import View
@@ -18,29 +18,37 @@ _LISTINGS: dict[str, Callable[[View], None]] = {
     "breakpoints": breaking.show_all,
     "display": _show_displays,
     "locals": lambda view: data.show_variables(view, arguments=False),
+    "operators": operators.show_calls,
     "threads": navigation.show_threads,
 }
 
 
 @command("info i", "|".join(_LISTINGS), takes=tuple(_LISTINGS))
 def _info(view: View, topic: str) -> None:
-    """List the selected frame's variables, or the breakpoints, displays or threads."""
+    """List the selected frame's variables, or the breakpoints, displays, operators or threads."""
     matching = [name for name in _LISTINGS if name.startswith(topic)]
     if len(matching) != 1:
         raise UsageError(f"info takes one of: {', '.join(_LISTINGS)}. For gdb's, `gdb info ...`.")
     _LISTINGS[matching[0]](view)
 
 
-@command("set", "skip-libraries on|off", takes=("skip-libraries", "on", "off"))
+@command("set", "NAME VALUE", takes=("skip-libraries", "overlays", "on", "off", "optimised"))
 def _set(view: View, text: str) -> None:
-    """Choose whether `step` passes over the Python of torch and other libraries. It starts on."""
+    """Change a setting.
+
+    set skip-libraries on|off            whether `step` passes over libraries' Python; on at first
+    set overlays optimised|unoptimised   how C++ files are compiled from now on
+    """
     match text.split():
         case ["skip-libraries", "on" | "off" as value]:
             view.session.settings.skip_libraries = value == "on"
             view.session.update_breakpoints()
+        case ["overlays", "optimised" | "optimized" | "unoptimised" | "unoptimized" as value]:
+            view.session.context.lines.optimised = value.startswith("optimi")
         case _:
             raise UsageError(
-                "use `set skip-libraries on|off`. To assign in Python, `!name = value`."
+                "use `set skip-libraries on|off` or `set overlays optimised|unoptimised`. "
+                "To assign in Python, `!name = value`."
             )
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 
-from torchdbg.cli import render_stack
+from torchdbg.cli import render_stack, where
 from torchdbg.cli.commands.registry import command, number
 from torchdbg.cli.output import say
 from torchdbg.cli.view import View
@@ -15,7 +15,17 @@ from torchdbg.symbols.operators import operator_of
 _LISTED_LINES = 11
 
 
-@command("bt backtrace where w", "[-a] [COUNT]", takes=("-a",))
+@command("where w", "[OPERATOR]", takes="location")
+def _where(view: View, text: str) -> None:
+    """Show an operator's schema, kernels and derivative. With no operator, it is `bt`."""
+    if all(word == "-a" or word.isdecimal() for word in text.split()):
+        _backtrace(view, text)
+    else:
+        context = view.session.context
+        where.show(text, context.catalog, context.lines.workshop)
+
+
+@command("bt backtrace", "[-a] [COUNT]", takes=("-a",))
 def _backtrace(view: View, text: str) -> None:
     """Show Python and C++ frames in one stack, newest first.
 
@@ -77,6 +87,7 @@ def _down(view: View, count: str) -> None:
 @command("list l", "[[FILE:]LINE[,LAST]]", takes="location", repeats=True)
 def _list(view: View, text: str) -> None:
     """Show source around the selected frame or a line. Again, it goes on from there."""
+    session = view.session
     start, comma, end = text.rpartition(",")
     has_end = bool(comma) and end.strip().isdecimal()
     location = parse_location(start if has_end else text.removesuffix("."))
@@ -85,7 +96,11 @@ def _list(view: View, text: str) -> None:
     if not text and view.listing:
         file, first = view.listing
     else:
-        chosen = view.session.resolver.find_file(location.file) if location.file else view.file
+        chosen = (
+            session.resolver.find_file(location.file, session.main.pid)
+            if location.file
+            else view.file
+        )
         if chosen is None:
             raise TorchdbgError("this frame has no source. `up` selects its caller.")
         file = str(chosen)

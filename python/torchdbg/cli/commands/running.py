@@ -44,8 +44,10 @@ def _next(view: View, count: str) -> None:
 def _step_in(view: View, count: str) -> None:
     """Run to the next line, entering a function that is called on the way.
 
-    In Python it enters your own code; `set skip-libraries off` adds torch's and the rest.
-    In C++ it enters functions that have lines, but not the inline helpers in headers.
+    In Python it enters your own code, and else the implementation of the line's next operator;
+    `set skip-libraries off` adds the Python of torch and the rest. In C++ it enters functions,
+    operators and per-CPU kernels, but not the dispatcher or the inline helpers in headers.
+    A file is compiled when it is first entered; Ctrl-C then stops at the entry, without lines.
     """
     _step(view, "into", number(count, "the count", 1))
 

@@ -88,6 +88,11 @@ def _line_table(symtab: gdb.Symtab) -> list[tuple[int, int]]:
     return _line_tables[key]
 
 
+def forget_source() -> None:
+    linecache.clearcache()
+    _statement_end.cache_clear()
+
+
 @functools.cache
 def _statement_end(file: str, first_line: int, name: str) -> int:
     """The line on which a declaration's initialiser ends."""

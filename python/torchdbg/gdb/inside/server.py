@@ -198,13 +198,35 @@ def add_traps(addresses: list[int], thread: int | None) -> list[int]:
 
 
 @_request
-def break_at_function(address: int) -> int:
+def body_of(address: int) -> int:
     """Past the prologue where there are lines, since arguments cannot be read before that."""
     place = gdb.find_pc_line(address)
     block = gdb.block_for_pc(address) if place.symtab else None
     if block and place.last and place.last + 1 < block.end and not _is_optimised(place.symtab):
-        address = place.last + 1
-    return _keep(gdb.Breakpoint(f"*{address:#x}"))
+        return place.last + 1
+    return address
+
+
+@_request
+def break_at_function(address: int) -> int:
+    return _keep(gdb.Breakpoint(f"*{body_of(address):#x}"))
+
+
+@_request
+def watch_words(addresses: list[int]) -> list[int]:
+    made = [gdb.Breakpoint(f"*(long *) {each:#x}", gdb.BP_WATCHPOINT) for each in addresses]
+    if any(each.type != gdb.BP_HARDWARE_WATCHPOINT for each in made):
+        for each in made:
+            each.delete()
+        raise gdb.GdbError("this machine gives gdb no debug registers, which `watch` needs")
+    return [_keep(each) for each in made]
+
+
+@_request
+def forget_source() -> None:
+    from torchdbg.gdb.inside import scopes
+
+    scopes.forget_source()
 
 
 def _is_optimised(symtab: gdb.Symtab) -> bool:

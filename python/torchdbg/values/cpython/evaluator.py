@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import operator
-from collections.abc import Callable, Sized
+from collections.abc import Callable, Mapping, Sized
 from typing import Any
 
 from torchdbg.errors import TorchdbgError
@@ -55,9 +55,11 @@ def parse(expression: str) -> ast.expr:
 class Evaluator:
     """Results are Refs, Tensors, plain values, and tuples or lists of these."""
 
-    def __init__(self, heap: Heap, scope: Scope) -> None:
+    def __init__(self, heap: Heap, scope: Scope | None, given: Mapping[str, object]) -> None:
+        """The `given` names come before the scope's."""
         self._heap = heap
         self._scope = scope
+        self._given = given
 
     def evaluate(self, node: ast.expr) -> object:
         try:
@@ -107,8 +109,10 @@ class Evaluator:
     def _truth(self, node: ast.expr) -> bool:
         return containers.truth(self._heap, self._evaluate(node))
 
-    def _name(self, name: str) -> Ref:
-        address = self._scope.find(name)
+    def _name(self, name: str) -> object:
+        if name in self._given:
+            return self._given[name]
+        address = self._scope.find(name) if self._scope else None
         if address is None:
             raise TorchdbgError(f"name {name!r} is not defined")
         if not address:
@@ -150,14 +154,22 @@ class Evaluator:
     def _call(self, function: ast.expr, arguments: list[ast.expr]) -> object:
         heap = self._heap
         if isinstance(function, ast.Attribute):
-            if tensor := tensor_for(heap, self._evaluate(function.value), function.attr):
+            owner = self._evaluate(function.value)
+            if tensor := tensor_for(heap, owner, function.attr):
                 values = [heap.plain(self._evaluate(argument)) for argument in arguments]
                 return metadata.call_method(heap.objects.memory.read, tensor, function.attr, values)
-        elif len(arguments) == 1 and self._is_len(self._evaluate(function)):
+            is_text_test = isinstance(owner, str) and function.attr in ("startswith", "endswith")
+            if is_text_test and len(arguments) == 1:
+                part = heap.plain(self._evaluate(arguments[0]))
+                return _attempt(getattr(owner, function.attr), part)
+        elif len(arguments) == 1 and self._is_len(function):
             return containers.length(heap, self._evaluate(arguments[0]))
         raise NeedsPython(f"calling {ast.unparse(function)}()")
 
-    def _is_len(self, value: object) -> bool:
+    def _is_len(self, function: ast.expr) -> bool:
+        if self._scope is None:
+            return ast.unparse(function) == "len"
+        value = self._evaluate(function)
         return (
             isinstance(value, Ref)
             and self._heap.kind(value) == "builtin_function_or_method"
@@ -193,7 +205,11 @@ def _result_size(op: ast.operator, left: object, right: object) -> int:
 
 
 def _apply(op: ast.AST, *operands: Any) -> object:
+    return _attempt(_OPERATORS[type(op)], *operands)
+
+
+def _attempt(function: Callable[..., object], *operands: Any) -> object:
     try:
-        return _OPERATORS[type(op)](*operands)
+        return function(*operands)
     except (ArithmeticError, TypeError, ValueError) as error:
         raise TorchdbgError(str(error)) from None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from torchdbg.values.cpython.containers import truth
 from torchdbg.values.cpython.describe import UNBOUND, describe
@@ -17,6 +17,9 @@ from torchdbg.values.memory import CachedMemory, Read
 from torchdbg.values.model import Value
 from torchdbg.values.tensors import TensorReader
 
+Given = Mapping[str, object]
+
+_NOTHING: Given = {}
 _DEFINITIONS = ("module", "function", "builtin_function_or_method", "type")
 
 
@@ -60,15 +63,17 @@ class Interpreter:
         scope = self._scope(frame)
         return name in scope.locals or name in scope.globals
 
-    def evaluate(self, frame: PyFrame, expression: str) -> Value:
-        node, scope = parse(expression), self._scope(frame)
-        if isinstance(node, ast.Name) and scope.find(node.id) == 0:
+    def evaluate(self, frame: PyFrame | None, expression: str, given: Given = _NOTHING) -> Value:
+        """The `given` names, with plain values or tensors, come before the frame's."""
+        node, scope = parse(expression), self._scope(frame) if frame else None
+        name = node.id if isinstance(node, ast.Name) and node.id not in given else None
+        if name and scope and scope.find(name) == 0:
             return UNBOUND
-        return describe(self._heap, Evaluator(self._heap, scope).evaluate(node))
+        return describe(self._heap, Evaluator(self._heap, scope, given).evaluate(node))
 
-    def test(self, frame: PyFrame, expression: str) -> bool:
-        value = Evaluator(self._heap, self._scope(frame)).evaluate(parse(expression))
-        return truth(self._heap, value)
+    def test(self, frame: PyFrame | None, expression: str, given: Given = _NOTHING) -> bool:
+        evaluator = Evaluator(self._heap, self._scope(frame) if frame else None, given)
+        return truth(self._heap, evaluator.evaluate(parse(expression)))
 
     def describe(self, address: int) -> Value:
         return describe(self._heap, Ref(address))

@@ -1,0 +1,251 @@
+#include "places.h"
+
+#include <dlfcn.h>
+#include <sys/types.h>
+
+#include <algorithm>
+#include <string_view>
+
+#include "text.h"
+#include "torch.h"
+
+namespace torchdbg {
+namespace {
+
+using Object = char*;
+
+struct Python {
+  int (*is_running)();
+  void* (*own_state)();
+  int (*lock)();
+  void (*unlock)(int);
+  void (*fetch_error)(Object*, Object*, Object*);
+  void (*restore_error)(Object, Object, Object);
+  void (*clear_error)();
+  Object (*frame)();
+  Object (*caller)(Object);
+  Object (*code)(Object);
+  int (*line)(Object);
+  Object (*attribute)(Object, Object);
+  Object (*item)(Object, Object);
+  Object (*dict_of)(Object, void*);
+  Object (*dict_item)(Object, Object);
+  int (*dict_next)(Object, ssize_t*, Object*, Object*);
+  Object (*intern)(const char*);
+  const char* (*utf8)(Object);
+  Object (*encode_path)(Object);
+  const char* (*bytes)(Object);
+  void (*retain)(Object);
+  void (*release)(Object);
+  bool is_found;
+} python;
+
+class Owned {
+ public:
+  explicit Owned(Object object) : object_(object) {
+    if (!object) python.clear_error();
+  }
+  Owned(const Owned&) = delete;
+  ~Owned() { python.release(object_); }
+  operator Object() const { return object_; }
+
+ private:
+  Object object_;
+};
+
+// The GIL guards all of these.
+struct {
+  Object file, name, locals, self, modules;
+} names;
+Text file, function, module;
+Place* places[4096];
+std::string_view torch_folder;
+
+constexpr size_t kMostModules = 64;
+// Containers such as ModuleList are never called, so a callee can lie several levels down.
+constexpr int kDeepestChild = 4;
+
+const char* text_of(Object string) {
+  const char* text = string ? python.utf8(string) : nullptr;
+  if (!text) python.clear_error();
+  return text ? text : "";
+}
+
+const char* type_name(Object object) {
+  return field<const char*>(field<const char*>(object, setup.python_type), setup.python_type_name);
+}
+
+bool is_library(const char* path) {
+  return path[0] == '<' || std::strstr(path, "-packages/") || std::strstr(path, "/lib/python3.") ||
+         (!torch_folder.empty() && !std::strncmp(path, torch_folder.data(), torch_folder.size()));
+}
+
+// Adds to `module` the names that lead from the parent to the child in exactly so many steps.
+bool add_path(Object parent, Object child, int steps) {
+  const Owned attributes(python.dict_of(parent, nullptr));
+  const Object children = attributes ? python.dict_item(attributes, names.modules) : nullptr;
+  const size_t before = module.size;
+  Object key, value;
+  for (ssize_t position = 0; children && python.dict_next(children, &position, &key, &value);) {
+    if (steps == 1 && value != child) continue;
+    module.add(before ? "." : "");
+    module.add(text_of(key));
+    if (steps == 1 || add_path(value, child, steps - 1)) return true;
+    module.cut(before);
+  }
+  return false;
+}
+
+// The innermost one's name, as the outermost one's named_modules() gives it.
+void name_modules(const Object* modules, size_t count) {
+  size_t lengths[kMostModules];
+  module.cut(lengths[count - 1] = 0);
+  for (size_t index = count - 1; index--;) {
+    bool found = modules[index] == modules[index + 1];
+    for (int steps = 1; !found && steps <= kDeepestChild; ++steps) {
+      found = add_path(modules[index + 1], modules[index], steps);
+    }
+    // A module that was handed down belongs to one further out.
+    for (size_t owner = index + 2; !found && owner < count; ++owner) {
+      char* const whole = strdup(module.data);
+      module.cut(lengths[owner]);
+      for (int steps = 1; !found && steps <= kDeepestChild; ++steps) {
+        found = add_path(modules[owner], modules[index], steps);
+      }
+      if (!found && whole) module.add(whole + module.size);
+      std::free(whole);
+    }
+    if (!found) {
+      module.add(module.size ? ".<" : "<");
+      module.add(type_name(modules[index]));
+      module.add(">");
+    }
+    lengths[index] = module.size;
+    for (size_t outer = index; outer < count; ++outer) {
+      lengths[outer] = std::min(lengths[outer], module.size);
+    }
+  }
+}
+
+const Place* interned(int64_t line, const char* module_type, bool is_importing) {
+  const char* path = module_type ? module.data : nullptr;
+  const uint64_t hash =
+      hash_of(file.data,
+              hash_of(function.data, hash_of(path, hash_of(module_type, 2 * line + is_importing))));
+  Place*& bucket = places[hash % std::size(places)];
+  for (Place* each = bucket; each; each = each->next) {
+    if (each->hash == hash) return each;
+  }
+  const auto copy = [](const char* text) { return text ? strdup(text) : nullptr; };
+  auto* made = static_cast<Place*>(std::malloc(sizeof(Place)));
+  if (!made) return nullptr;
+  *made = {
+      copy(file.data), line, copy(function.data), copy(path), copy(module_type), is_importing, hash,
+      bucket};
+  return bucket = made;
+}
+
+// The line is the innermost that is the user's own, or else the innermost of all.
+const Place* read_frames(bool with_module) {
+  Object modules[kMostModules];
+  size_t module_count = 0;
+  int64_t line = -1;
+  bool is_users = false, is_importing = false;
+  Object frame = python.frame();
+  python.retain(frame);
+  while (frame && (with_module || !is_users)) {
+    const Owned held(frame), code(python.code(frame)), name(python.attribute(code, names.name));
+    if (!is_users) {
+      const Owned path(python.attribute(code, names.file));
+      is_users = !is_library(text_of(path));
+      is_importing |= !std::strcmp(text_of(path), "<frozen importlib._bootstrap>");
+      if (is_users || line < 0) {
+        const Owned encoded(path ? python.encode_path(path) : nullptr);
+        file.cut(0), file.add(encoded ? python.bytes(encoded) : "");
+        function.cut(0), function.add(text_of(name));
+        line = std::max(python.line(frame), 0);
+      }
+    }
+    if (with_module && module_count < kMostModules && !std::strcmp(text_of(name), "_call_impl")) {
+      const Owned locals(python.attribute(frame, names.locals));
+      const Owned self(locals ? python.item(locals, names.self) : nullptr);
+      if (self) modules[module_count++] = self;  // Its frame keeps it alive.
+    }
+    frame = python.caller(frame);
+  }
+  python.release(frame);
+  if (line < 0) return nullptr;
+  if (module_count) name_modules(modules, module_count);
+  return interned(line, module_count ? type_name(modules[0]) : nullptr, is_importing);
+}
+
+struct Made {
+  uint64_t thread, sequence;
+  const Place* place;
+};
+Made nodes[1 << 18];
+
+Made& slot_of(uint64_t thread, uint64_t sequence) {
+  return nodes[(sequence + thread * 40503) % std::size(nodes)];
+}
+
+}  // namespace
+
+void find_python() {
+  const auto get = [](auto& slot, const char* symbol) {
+    slot = reinterpret_cast<std::remove_reference_t<decltype(slot)>>(dlsym(RTLD_DEFAULT, symbol));
+    return slot != nullptr;
+  };
+  auto& p = python;
+  p.is_found =
+      get(p.is_running, "Py_IsInitialized") && get(p.own_state, "PyGILState_GetThisThreadState") &&
+      get(p.lock, "PyGILState_Ensure") && get(p.unlock, "PyGILState_Release") &&
+      get(p.fetch_error, "PyErr_Fetch") && get(p.restore_error, "PyErr_Restore") &&
+      get(p.clear_error, "PyErr_Clear") && get(p.frame, "PyEval_GetFrame") &&
+      get(p.caller, "PyFrame_GetBack") && get(p.code, "PyFrame_GetCode") &&
+      get(p.line, "PyFrame_GetLineNumber") && get(p.attribute, "PyObject_GetAttr") &&
+      get(p.item, "PyObject_GetItem") && get(p.dict_of, "PyObject_GenericGetDict") &&
+      get(p.dict_item, "PyDict_GetItem") && get(p.dict_next, "PyDict_Next") &&
+      get(p.intern, "PyUnicode_InternFromString") && get(p.utf8, "PyUnicode_AsUTF8") &&
+      get(p.encode_path, "PyUnicode_EncodeFSDefault") && get(p.bytes, "PyBytes_AsString") &&
+      get(p.retain, "Py_IncRef") && get(p.release, "Py_DecRef");
+  // A torch that was built in place is in no site-packages.
+  Dl_info found;
+  if (dladdr(reinterpret_cast<void*>(torch.name), &found)) {
+    if (const char* inside = std::strstr(found.dli_fname, "/torch/lib/")) {
+      torch_folder = {found.dli_fname, inside - found.dli_fname + std::strlen("/torch/")};
+    }
+  }
+}
+
+const Place* python_place(bool with_module) {
+  if (!python.is_found || !python.is_running() || !python.own_state()) return nullptr;
+  const int was_locked = python.lock();
+  Object type, value, traceback;
+  python.fetch_error(&type, &value, &traceback);
+  if (!names.file) {
+    const auto intern = python.intern;
+    names = {intern("co_filename"), intern("co_name"), intern("f_locals"), intern("self"),
+             intern("_modules")};
+  }
+  const Place* place = read_frames(with_module);
+  python.restore_error(type, value, traceback);
+  python.unlock(was_locked);
+  return place;
+}
+
+void remember_nodes(uint64_t first, const Place* place) {
+  const uint64_t thread = torch.thread_id(), end = torch.next_node();
+  for (uint64_t sequence = first; sequence < end; ++sequence) {
+    Made& slot = slot_of(thread, sequence);
+    // A call from Python inside this one knows better.
+    if (slot.thread != thread || slot.sequence != sequence) slot = {thread, sequence, place};
+  }
+}
+
+const Place* place_of_node(uint64_t thread, uint64_t sequence) {
+  const Made slot = slot_of(thread, sequence);
+  return slot.thread == thread && slot.sequence == sequence ? slot.place : nullptr;
+}
+
+}  // namespace torchdbg

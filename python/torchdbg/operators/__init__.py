@@ -1,0 +1,1 @@
+"""Operators: their names and kernels, and both ends of the exchange with csrc/watcher."""

@@ -1,0 +1,183 @@
+"""The watcher's record of every call, as a tree: Python lines, operators and kernels."""
+
+import functools
+import json
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from torchdbg.operators import kernels, wire
+from torchdbg.operators.calls import ENGINE_PREFIX, Place, device_name, meaning, scalar
+from torchdbg.operators.catalog import Catalog, Selection
+from torchdbg.operators.sites import Site, Sites
+from torchdbg.operators.wire import Kind, Scope
+from torchdbg.values import rtti
+from torchdbg.values.model import Unavailable
+from torchdbg.values.plain import Symbol
+from torchdbg.values.torch_layout import TorchLayout
+
+# Subclasses of TensorImpl, by the start of their dispatch keys, in the dispatcher's order.
+_BACKENDS = {
+    "NestedTensorImpl": "NestedTensor",
+    "OpaqueTensorImpl": "Mkldnn",
+    "SparseCsrTensorImpl": "SparseCsr",
+    "SparseTensorImpl": "Sparse",
+    "QTensorImpl": "Quantized",
+}
+
+
+@dataclass
+class Traced:
+    """One call. Values are as JSON has them, and a tensor is its dtype, shape and device."""
+
+    operator: str
+    kind: str
+    arguments: dict[str, Any]
+    # None if the process ended first.
+    results: list[Any] | None = None
+    kernel: Site | None = None
+    cpu_kernels: list[Site] = field(default_factory=list)
+    calls: list["Traced"] = field(default_factory=list)
+
+
+@dataclass
+class Line:
+    """Calls in a row that one thread made from one place. For backward, the forward place."""
+
+    place: Place | None
+    is_backward: bool
+    pid: int
+    tid: int
+    calls: list[Traced]
+
+
+@dataclass(frozen=True)
+class Trace:
+    lines: list[Line]
+    is_complete: bool
+
+
+class TraceReader:
+    def __init__(self, catalog: Catalog, sites: Sites, layout: TorchLayout) -> None:
+        self._catalog = catalog
+        self._sites = sites
+        self._layout = layout
+        self._kernel = functools.cache(self._find_kernel)
+        self._cpu_kernel = functools.cache(self._find_cpu_kernel)
+
+    def read(self, records: Iterable[bytes], limit: int) -> Trace:
+        lines: list[Line] = []
+        last_lines: dict[int, Line] = {}
+        stacks: dict[int, list[Traced]] = {}
+        counts: Counter[int] = Counter()
+        is_whole = True
+        for record in records:
+            try:
+                event, pid, tid, *rest = json.loads(record.decode(errors="surrogateescape"))
+            except ValueError:
+                is_whole = False  # The disk was full, say.
+                break
+            stack = stacks.setdefault(tid, [])
+            if event == "start":
+                counts[pid] += 1
+                call, place = self._start(*rest)
+                last = last_lines.get(tid)
+                if stack:
+                    stack[-1].calls.append(call)
+                elif last and (last.place, last.is_backward) == (place, call.kind == "backward"):
+                    last.calls.append(call)
+                else:
+                    last_lines[tid] = Line(place, call.kind == "backward", pid, tid, [call])
+                    lines.append(last_lines[tid])
+                stack.append(call)
+            elif stack and event == "kernel":
+                site = self._cpu_kernel(*rest)
+                stack[-1].cpu_kernels += [site] * (site not in stack[-1].cpu_kernels)
+            elif stack:
+                self._end(stack.pop(), [self._value(each) for each in rest[0]])
+        return Trace(lines, is_whole and max(counts.values(), default=0) < limit)
+
+    def _start(
+        self, scope: int, name: str, overload: str, names: list[str], values: list[Any], *place: Any
+    ) -> tuple[Traced, Place | None]:
+        labels = names or [str(index) for index in range(len(values))]
+        arguments = {
+            label: self._value(each, label) for label, each in zip(labels, values, strict=True)
+        }
+        call = Traced(
+            f"{name}.{overload}" if overload else name, Scope(scope).name.lower(), arguments
+        )
+        if scope == Scope.OPERATOR:
+            call.kernel = self._kernel(call.operator, _backend(arguments))
+        return call, Place(place[1], place[0], *place[2:]) if place else None
+
+    @staticmethod
+    def _end(call: Traced, results: list[Any]) -> None:
+        call.results = results
+        # Autocast, a mode or a subclass has taken the call, and made it anew.
+        if any(each.operator == call.operator for each in call.calls):
+            call.kernel = None
+        # The engine's own work for a node, such as summing gradients, is shown as the node's.
+        if call.operator.startswith(ENGINE_PREFIX):
+            call.operator = call.operator.rpartition(" ")[2]
+            for node in [each for each in call.calls if each.operator == call.operator]:
+                position = next(i for i, each in enumerate(call.calls) if each is node)
+                call.calls[position : position + 1] = node.calls
+                call.arguments = node.arguments
+
+    def _value(self, encoded: list[Any], name: str = "") -> Any:
+        match encoded:
+            case [Kind.TENSOR, impl, dtype, device, shape]:
+                known = self._layout.dtypes.get(dtype)
+                tensor = {"dtype": known.name if known else "?", "shape": shape}
+                tensor["device"] = device_name(device, self._layout)
+                layout = _BACKENDS.get(rtti.unqualified(impl))
+                return tensor | ({"layout": layout} if layout else {})
+            case [Kind.LIST, items, total]:
+                return [
+                    *map(self._value, items),
+                    *[f"... {total - len(items)} more"] * (total > len(items)),
+                ]
+            case [Kind.COMPLEX, parts, _]:
+                return repr(complex(*(wire.as_real(bits) for _, bits in parts)))
+            case [Kind.STRING, text]:
+                return text
+            case [Kind.DEVICE, bits]:
+                return device_name(bits, self._layout)
+        value = meaning(name, scalar(encoded[0], encoded[1], self._layout), self._layout)
+        if isinstance(value, Symbol | Unavailable):
+            return value.text if isinstance(value, Symbol) else "..."
+        return repr(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+    def _find_kernel(self, title: str, backend: str) -> Site | None:
+        function = kernels.chosen_function(self._catalog.implementations.get(title, {}), backend)
+        operators = self._catalog.operators(Selection(*title.partition(".")[::2]))
+        schema = operators[0].schema if operators else None
+        return self._sites.implementation(function, schema) if function else None
+
+    def _find_cpu_kernel(self, address: int) -> Site:
+        library = self._catalog.torch.main_library
+        function = library.index.at(address) if address > 0 else None
+        return self._sites.site(library, function) if function else Site(None)
+
+
+def _tensors(values: Iterable[Any]) -> Iterator[dict[str, Any]]:
+    for value in values:
+        if isinstance(value, dict):
+            yield value
+        elif isinstance(value, list):
+            yield from _tensors(value)
+
+
+def _backend(arguments: dict[str, Any]) -> str:
+    """The dispatch key that the arguments choose."""
+    tensors = list(_tensors(arguments.values()))
+    wanted = arguments.get("device")
+    devices = [*([wanted] if isinstance(wanted, str) else []), *(t["device"] for t in tensors)]
+    device = next((each for each in devices if each != "cpu"), "cpu").partition(":")[0]
+    layouts = {each.get("layout") for each in tensors}
+    prefix = next((each for each in _BACKENDS.values() if each in layouts), "")
+    prefix = prefix or "Sparse" * (arguments.get("layout") == "torch.sparse_coo")
+    return prefix + ("Meta" if device == "meta" else device.upper())

@@ -1,0 +1,82 @@
+"""The structures of csrc/watcher/shared.h, field for field."""
+
+import enum
+import struct
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from torchdbg import _native
+
+LIBRARY = Path(_native.__file__).with_name("libtorchdbg_watcher.so")
+
+_SETUP = """
+    record_name record_inputs record_outputs record_sequence record_forward_thread
+    string_size list_items string_text complex_value
+    tag_none tag_tensor tag_real tag_complex tag_integer tag_bool tag_string tag_list tag_device
+    storage ndim sizes inline_dims numel dtype device custom_sizes custom_sizes_mask
+    storage_data storage_bytes python_type python_type_name
+    is_child trace_limit
+"""
+
+
+def setup_text(
+    probed: Mapping[str, Any], folder: Path | None, is_child: bool, trace_limit: int
+) -> str:
+    """What torchdbg_watch() takes. `probed` has the answers of the torch and record probes."""
+    offset, mask = probed["custom_sizes"]
+    numbers = {**probed, "custom_sizes": offset, "custom_sizes_mask": mask}
+    numbers |= {"is_child": int(is_child), "trace_limit": trace_limit}
+    return " ".join([*(str(numbers[name]) for name in _SETUP.split()), str(folder or "")])
+
+
+class Kind(enum.IntEnum):
+    NONE, BOOL, INTEGER, REAL, COMPLEX, TENSOR, STRING, LIST, DEVICE, OTHER, NO_ROOM = range(11)
+
+
+class Scope(enum.IntEnum):
+    OPERATOR, BACKWARD, FUNCTION = range(3)
+
+
+class Event(enum.IntFlag):
+    NONE, START, END, BREAKPOINT, WATCH, ENDING = 0, 1, 2, 4, 8, 16
+
+
+class Op(enum.IntEnum):
+    UNKNOWN, NONE, INTEGER, REAL, STRING, TUPLE, ARGUMENT, ABSENT, FIRST_TENSOR = range(9)
+    HITS, MODULE, MODULE_TYPE, SHAPE, DTYPE, DEVICE, NUMEL, LENGTH, INDEX = range(9, 18)
+    EQUAL, UNEQUAL, LESS, LESS_OR_EQUAL, IN, NOT_IN, STARTS_WITH, ENDS_WITH = range(18, 26)
+    AND, OR, NOT, ADD, SUBTRACT, MULTIPLY, DIVIDE, REMAINDER = range(26, 34)
+
+
+MOST_CALLS, MOST_HITS = 256, 32
+TALLY_SLOTS, COUNTERS, ARENA_SIZE = 8192, 4096, 1 << 20
+
+VALUE = struct.Struct("<HHIq")
+PLACE = struct.Struct("<QqQQQ")
+CALL = struct.Struct("<4Q6IQ")
+THREAD_HEAD = struct.Struct(f"<5Q{MOST_HITS}q4Q")
+NODE = struct.Struct("<IIq")
+BREAKPOINT = struct.Struct("<q3Q")
+WATCH = struct.Struct("<q4Q")
+ORDERS = struct.Struct("<4Q")
+TALLY = struct.Struct("<3Q104s")
+
+THREAD_VALUES = THREAD_HEAD.size + MOST_CALLS * CALL.size
+
+
+class Control(enum.IntEnum):
+    """Offsets in torchdbg_control."""
+
+    ORDERS, IS_RETIRED, STEP_THREAD, STEP_EVENTS, STEP_DEPTH, THREADS, TALLY, CALLS = range(
+        0, 64, 8
+    )
+    ARENA = 56 + 8 * COUNTERS
+
+
+def as_real(bits: int) -> float:
+    return float(struct.unpack("<d", struct.pack("<q", bits))[0])
+
+
+def as_bits(real: float) -> int:
+    return int(struct.unpack("<q", struct.pack("<d", real))[0])
