@@ -9,9 +9,11 @@ import threading
 
 import pytest
 
+import git_remotes
 from torchdbg.errors import TorchdbgError
-from torchdbg.source import debian
-from torchdbg.source.tree import FETCHED_HEADERS
+from torchdbg.source import clone, debian, routes
+from torchdbg.source.progress import Progress
+from torchdbg.source.tree import FETCHED_HEADERS, SourceTree
 
 
 def tar(files, links=()):
@@ -45,7 +47,7 @@ def mirror(tmp_path, monkeypatch):
     monkeypatch.setenv("TORCHDBG_CACHE", str(tmp_path / "cache"))
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
     server = http.server.HTTPServer(("127.0.0.1", 0), handler)
-    threading.Thread(target=server.serve_forever).start()
+    threading.Thread(target=server.serve_forever, args=[0.01]).start()
 
     def publish(source):
         headers = deb({"./usr/include/fmt/core.h": b"header", "./usr/lib/libfmt.a": b""})
@@ -95,5 +97,64 @@ def test_an_archive_stays_inside_its_folder(mirror, tmp_path):
 
 
 def test_a_release_that_debian_lacks():
-    with pytest.raises(TorchdbgError, match=r"not 2\.13\.0\. Clone PyTorch at the tag v2\.13\.0"):
+    with pytest.raises(TorchdbgError, match=r"not 2\.13\.0\. Run `torchdbg source fetch --git`"):
         debian.fetch("2.13.0", None, print)
+
+
+@pytest.fixture
+def both_routes(mirror, tmp_path, monkeypatch):
+    """Torch 9.9.0, in a known Debian mirror and in a repository that stands for the public one."""
+    git_remotes.isolate(tmp_path, monkeypatch)
+    files = {"top/aten/src/ATen/b.cpp": b"#include <fbgemm/Fbgemm.h>"}
+    monkeypatch.setenv(debian.MIRROR_VARIABLE, mirror(tar(TREE | files)))
+    monkeypatch.setitem(debian.RELEASES, "9.9.0", debian.RELEASES["9.9"])
+    remotes = git_remotes.Remotes(tmp_path / "remotes")
+    public, _, name = clone.PUBLIC_REMOTE.rpartition("/")
+    (remotes.folder / "pytorch").rename(remotes.folder / name)
+    git_remotes.configure(f"url.{remotes.folder}.insteadOf", public)
+    return remotes
+
+
+def fetch(torch, said=None, **request):
+    progress = Progress(print if said is None else said.append)
+    return routes.fetch(torch, routes.Request(**request), progress)
+
+
+def is_from_git(tree):
+    return (tree.root / ".git").is_dir()
+
+
+def test_debian_comes_first_until_git_is_asked_for(both_routes, tmp_path):
+    torch = git_remotes.make_torch(tmp_path / "site", both_routes.wheel_commit)
+    archived = fetch(torch)
+    assert not is_from_git(archived)
+    assert SourceTree.fetched(torch) == archived
+
+    said = []
+    cloned = fetch(torch, said, by_git=True)
+    assert is_from_git(cloned)
+    assert any(f"in place of {archived.root}" in line for line in said)
+    assert SourceTree.fetched(torch) == fetch(torch) == cloned
+    assert archived.files_ending("a.cpp")
+
+
+def test_git_is_the_default_where_no_mirror_is_known(both_routes, tmp_path, monkeypatch):
+    monkeypatch.delenv(debian.MIRROR_VARIABLE)
+    monkeypatch.setenv("PATH", git_remotes.path_with(tmp_path, "git"))
+    assert is_from_git(fetch(git_remotes.make_torch(tmp_path / "site", both_routes.wheel_commit)))
+
+
+def test_wheels_of_two_commits_do_not_share_debians_tree(both_routes, tmp_path):
+    first, second = (git_remotes.make_torch(tmp_path / each, each * 40) for each in "ab")
+    tree = fetch(first)
+    with pytest.raises(TorchdbgError, match="Run `torchdbg source fetch`"):
+        SourceTree.fetched(second)
+    assert fetch(second) != tree
+
+
+def test_a_file_that_debians_tree_cannot_serve_names_the_git_command(both_routes, tmp_path):
+    torch = git_remotes.make_torch(tmp_path / "site", "Unknown")
+    assert fetch(torch, files=("a.cpp",)).root.name == "9.9.0"
+    command = "`torchdbg source fetch --git a.cpp b.cpp`"
+    with pytest.raises(TorchdbgError, match=f"no fbgemm/Fbgemm.h.* Run {command}"):
+        fetch(torch, files=("a.cpp", "b.cpp"))

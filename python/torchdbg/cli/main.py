@@ -110,18 +110,46 @@ def source() -> None:
 
 
 @source.command()
+@click.option("--git", "by_git", is_flag=True, help="Use git, even if Debian has the release.")
+@click.option("--remote", metavar="URL", help="Use git, with this repository for PyTorch's own.")
 @click.option("--mirror", metavar="URL", help="A Debian mirror. Default: the one that apt uses.")
 @_python_option
-def fetch(mirror: str | None, python: str | None) -> None:
-    """Download the source of the installed torch, and print its folder."""
-    from torchdbg.process.interpreter import Interpreter
-    from torchdbg.process.torch_install import TorchInstall
-    from torchdbg.source import debian
+@click.argument("files", metavar="[FILE]...", nargs=-1)
+def fetch(
+    by_git: bool, remote: str | None, mirror: str | None, python: str | None, files: tuple[str, ...]
+) -> None:
+    """Download the source of the installed torch, and print its folder.
 
-    torch = TorchInstall.of(Interpreter.choose(python))
-    tree = debian.fetch(torch.release, mirror, output.progress)
-    tree.check(torch)
-    output.say(str(tree.root))
+    Each FILE, such as native/RNN.cpp, adds the submodules whose headers it needs.
+    """
+    if mirror is not None and (by_git or remote is not None):
+        raise UsageError("--mirror is for Debian's archive: drop it, or drop --git and --remote")
+
+    from torchdbg.cli import source as command
+
+    command.fetch(python, files, by_git, remote, mirror)
+
+
+@cli.group(invoke_without_command=True)
+@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+@click.pass_context
+def cache(context: click.Context, as_json: bool) -> None:
+    """Show the cache's folder and what it holds, or clear it."""
+    from torchdbg.cli import cache as command
+
+    if context.invoked_subcommand is None:
+        command.show(as_json)
+    elif as_json:
+        raise UsageError("--json is for showing the cache: run `torchdbg cache --json` afterwards")
+
+
+@cache.command()
+@click.argument("kinds", metavar="[KIND]...", nargs=-1)
+def clear(kinds: tuple[str, ...]) -> None:
+    """Remove the entries that no session is using. Source stays unless `source` is named."""
+    from torchdbg.cli import cache as command
+
+    command.clear(kinds)
 
 
 @cli.command()

@@ -2,10 +2,12 @@
 
 import functools
 import os
+import re
+import shlex
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torchdbg import machine
@@ -16,6 +18,7 @@ from torchdbg.overlay.compiler import Compiler
 from torchdbg.process import ptrace
 from torchdbg.process.interpreter import AGENT_FOLDER, Interpreter
 from torchdbg.process.torch_install import TorchInstall
+from torchdbg.source import routes
 from torchdbg.source.tree import SourceTree
 
 # Admits us as the agent does, says so, and waits for the end of its input.
@@ -45,7 +48,7 @@ def run_checks(python: str | None, source: Path | None) -> Iterator[Check]:
     found = _check("torch", True, lambda: _torch(torch()))
     yield found
     if found.passed:
-        yield _check("source", False, lambda: _source(torch(), source))
+        yield _for_interpreter(_check("source", False, lambda: _source(torch(), source)), python)
     else:
         yield _blocked("source", False, found)
 
@@ -104,6 +107,15 @@ def _torch(torch: TorchInstall) -> str:
 
 
 def _source(torch: TorchInstall, folder: Path | None) -> str:
-    tree = SourceTree.open(folder) if folder else SourceTree.fetched(torch)
+    tree = SourceTree.open(folder) if folder else routes.ready_tree(torch)
     tree.check(torch)
     return str(tree.root)
+
+
+def _for_interpreter(check: Check, python: str | None) -> Check:
+    """Without the same --python, the advice would fetch the source of another torch."""
+    if python is None:
+        return check
+    option = f" with `--python {shlex.quote(python)}`"
+    advice = re.sub(r"`torchdbg source fetch[^`]*`", lambda found: found[0] + option, check.advice)
+    return replace(check, advice=advice)

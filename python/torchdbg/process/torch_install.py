@@ -1,7 +1,9 @@
 """An installed torch, as far as its files tell. Our own process never imports it."""
 
 import ast
+import contextlib
 import functools
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -31,16 +33,30 @@ class TorchInstall:
         return cls(package, interpreter)
 
     @functools.cached_property
-    def version(self) -> str:
-        """As in torch.__version__: "2.6.0+cu124"."""
-        try:
+    def _version_file(self) -> dict[str, str]:
+        """The strings that version.py assigns."""
+        found = {}
+        with contextlib.suppress(OSError, SyntaxError, ValueError):
             for statement in ast.parse((self.package / "version.py").read_bytes()).body:
                 match statement:
-                    case ast.Assign([ast.Name("__version__")], ast.Constant(str(version))):
-                        return version
-        except (OSError, SyntaxError):
-            pass
-        raise TorchdbgError(f"{self.package} is not a complete torch: it has no version.py")
+                    case ast.Assign([ast.Name(name)], ast.Constant(str(text))):
+                        found[name] = text
+                    case ast.AnnAssign(ast.Name(name), _, ast.Constant(str(text))):
+                        found[name] = text
+        return found
+
+    @property
+    def version(self) -> str:
+        """As in torch.__version__: "2.6.0+cu124"."""
+        if not self._version_file.get("__version__"):
+            raise TorchdbgError(f"{self.package} is not a complete torch: it has no version.py")
+        return self._version_file["__version__"]
+
+    @property
+    def commit(self) -> str | None:
+        """The git commit that it was built from. conda's builds do not record one."""
+        recorded = self._version_file.get("git_version", "")
+        return recorded if re.fullmatch(r"[0-9a-f]{40}", recorded) else None
 
     @property
     def release(self) -> str:

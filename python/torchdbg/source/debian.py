@@ -15,7 +15,7 @@ from pathlib import Path
 from torchdbg import cache, cancel
 from torchdbg.errors import TorchdbgError, UsageError
 from torchdbg.process import tools
-from torchdbg.source import archives
+from torchdbg.source import archives, folders
 from torchdbg.source.tree import FETCHED_HEADERS, SourceTree
 
 
@@ -64,16 +64,23 @@ RELEASES = {
 MIRROR_VARIABLE = "TORCHDBG_DEBIAN_MIRROR"
 
 
-def fetch(release: str, mirror: str | None, report: Callable[[str], None]) -> SourceTree:
-    """The source of a release, downloaded unless the cache has it already."""
+def fetch(
+    release: str, mirror: str | None, report: Callable[[str], None], name: str | None = None
+) -> SourceTree:
+    """The source of a release, downloaded unless the cache has it already, under `name`."""
     if release not in RELEASES:
         raise TorchdbgError(
             f"Debian's archive has the source of torch {', '.join(RELEASES)} only, not {release}. "
-            f"Clone PyTorch at the tag v{release} with its submodules, and pass --source DIR."
+            "Run `torchdbg source fetch --git`."
         )
 
     def build(draft: Path) -> None:
-        address = mirror or os.environ.get(MIRROR_VARIABLE) or _configured_mirror()
+        address = mirror or known_mirror()
+        if not address:
+            raise TorchdbgError(
+                "apt on this machine knows no Debian mirror. "
+                "Pass --mirror URL, or run `torchdbg source fetch --git`."
+            )
         wanted = RELEASES[release]
         packages = [_download(address, each, report) for each in wanted.headers]
         source = _download(address, wanted.source, report)
@@ -83,18 +90,17 @@ def fetch(release: str, mirror: str | None, report: Callable[[str], None]) -> So
             contents = archives.package_contents(package)
             archives.unpack_tar(contents, draft / FETCHED_HEADERS, strip=2, under="usr/include")
 
-    return SourceTree.open(cache.entry("source", release, build))
+    return SourceTree.open(cache.entry(folders.KIND, name or release, build))
 
 
-def _configured_mirror() -> str:
+def known_mirror() -> str | None:
+    if chosen := os.environ.get(MIRROR_VARIABLE):
+        return chosen
     if shutil.which("apt-get"):
         listing = tools.run(["apt-get", "indextargets", "--no-release-info"]).stdout
         for address in re.findall(r"^Repo-URI: (https?://\S+/debian)/?$", listing, re.MULTILINE):
             return str(address)
-    raise TorchdbgError(
-        "apt on this machine knows no Debian mirror. Choose one from Debian's list of mirrors, "
-        f"and pass --mirror URL or set {MIRROR_VARIABLE}."
-    )
+    return None
 
 
 def _download(mirror: str, wanted: Download, report: Callable[[str], None]) -> bytes:
@@ -111,7 +117,8 @@ def _download(mirror: str, wanted: Download, report: Callable[[str], None]) -> b
                 received.write(chunk)
     except (OSError, http.client.HTTPException) as error:
         raise TorchdbgError(
-            f"cannot download {address}: {error}. Try again, or another mirror with --mirror URL."
+            f"cannot download {address}: {error}. "
+            "Try again, or another mirror with --mirror URL, or git with --git."
         ) from error
     if hashlib.sha256(received.getbuffer()).hexdigest() != wanted.sha256:
         raise TorchdbgError(

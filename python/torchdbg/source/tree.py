@@ -10,23 +10,49 @@ from pathlib import Path
 from torchdbg import cache
 from torchdbg.errors import TorchdbgError
 from torchdbg.process.torch_install import TorchInstall
+from torchdbg.source import folders
+from torchdbg.source.libraries import LIBRARIES
 
 # Where a fetched tree keeps the headers that stand in for its submodules.
 FETCHED_HEADERS = "third_party/torchdbg-headers"
 _CODE_FOLDERS = ("aten/src", "c10", "torch/csrc", "caffe2")
 _HEADER_ROOTS = ("aten/src", ".")
+_VENDORED = (
+    "aten/src/ATen/native/quantized/cpu/qnnpack/include",
+    "aten/src/ATen/native/quantized/cpu/qnnpack/src",
+)
 _INSTALL_GUARD = re.compile(
     rb"\A#if !defined\(TORCH_STABLE_ONLY\)[^\n]*\n(.*)#else\n#error [^\n]*\n#endif[^\n]*\n?\Z",
     re.DOTALL,
 )
 
 
+class SourceMissing(TorchdbgError):
+    def __init__(self, torch: TorchInstall, advice: str) -> None:
+        super().__init__(
+            f"C++ lines need the source of torch {torch.release}. {advice} "
+            "Breakpoints on functions need no source."
+        )
+
+
 class SourceMismatch(TorchdbgError):
     def __init__(self, tree: "SourceTree", torch: TorchInstall, evidence: str) -> None:
+        if tree.root == folders.from_git(torch).resolve():
+            advice = (
+                "Undo the edits that `git status` shows there. If there are none, this torch was "
+                "built from other source: pass that with --source DIR."
+            )
+        elif tree.root == folders.from_debian(torch).resolve():
+            advice = "Run `torchdbg source fetch --git` to get the wheel's own."
+        else:
+            advice = (
+                f"Check out {torch.commit or 'v' + torch.release} there, "
+                "or run `torchdbg source fetch` and drop --source."
+            )
         super().__init__(
-            f"the source in {tree.root} does not match torch {torch.version}: {evidence}. "
-            f"Check out v{torch.release} there, or run `torchdbg source fetch` and drop --source."
+            f"the source in {tree.root} does not match torch {torch.version}: {evidence}. {advice}"
         )
+        self.evidence = evidence
 
 
 @dataclass(frozen=True)
@@ -44,18 +70,32 @@ class SourceTree:
 
     @classmethod
     def fetched(cls, torch: TorchInstall) -> "SourceTree":
-        folder = cache.root() / "source" / torch.release
-        if not folder.is_dir():
+        for folder in (folders.from_git(torch), folders.from_debian(torch)):
+            if cache.use(folder):
+                return cls._open_fetched(folder)
+        raise SourceMissing(torch, "Run `torchdbg source fetch`, or pass --source DIR.")
+
+    @classmethod
+    def _open_fetched(cls, folder: Path) -> "SourceTree":
+        try:
+            return cls.open(folder)
+        except TorchdbgError as error:
             raise TorchdbgError(
-                f"C++ lines need the source of torch {torch.release}. Run `torchdbg source fetch`, "
-                "or pass --source DIR. Breakpoints on functions need no source."
-            )
-        return cls.open(folder)
+                f"the source in {folder} has lost aten/ or version.txt. "
+                "Move that folder away, and run `torchdbg source fetch`."
+            ) from error
+
+    @property
+    def include_folders(self) -> list[Path]:
+        """Where to look for a header after the wheel: the tree, its submodules, their stand-ins."""
+        submodules = (f"{each.path}/{each.include}" for each in LIBRARIES)
+        names = (*_HEADER_ROOTS, *_VENDORED, *submodules, FETCHED_HEADERS)
+        return [self.root / name for name in names if (self.root / name).is_dir()]
 
     def files_ending(self, suffix: str) -> list[Path]:
         """The files whose path ends with this one, the shortest path first."""
         parts = Path(suffix).parts
-        same_name = self._by_name.get(parts[-1], [])
+        same_name = self._by_name.get(Path(suffix).name, [])
         found = [path for path in same_name if path.parts[-len(parts) :] == parts]
         return sorted(found, key=lambda path: (len(path.parts), path))
 

@@ -1,0 +1,43 @@
+"""What given files need that neither the wheel nor the tree has."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from torchdbg import cache
+from torchdbg.errors import UsageError
+from torchdbg.process.torch_install import TorchInstall
+from torchdbg.source import folders, includes
+from torchdbg.source.libraries import LIBRARIES, Library
+from torchdbg.source.tree import SourceTree
+
+
+def common_libraries(torch: TorchInstall) -> list[Library]:
+    """The submodules that every fetch takes."""
+    return [
+        each
+        for each in LIBRARIES
+        if each.common_unless and not (torch.include / each.common_unless).is_file()
+    ]
+
+
+def files_named(tree: SourceTree, name: str) -> list[Path]:
+    """All that a breakpoint's location could mean, since only a compile can choose."""
+    path = Path(re.sub(r":\d+$", "", name))
+    trees = (cache.root() / folders.KIND).resolve()
+    if path.parts and path.resolve().is_relative_to(trees):
+        # Perhaps in the tree that the other route gave.
+        path = Path(*path.resolve().relative_to(trees).parts[1:])
+    if found := tree.files_ending(str(path)):
+        return found
+    if not path.is_absolute() and (tree.root / path).is_file():
+        return [tree.root / path]
+    close = difflib.get_close_matches(path.name, list(tree.file_names))
+    hint = f"Did you mean {' or '.join(close)}?" if close else "Name one like native/RNN.cpp."
+    raise UsageError(f"there is no file {name} in {tree.root}. {hint}")
+
+
+def missing_headers(torch: TorchInstall, tree: SourceTree, files: Iterable[Path]) -> list[str]:
+    installed = [torch.include, torch.include / "torch/csrc/api/include"]
+    return sorted(includes.missing(files, [*installed, *tree.include_folders]))
