@@ -55,7 +55,7 @@ def write(folder, files):
 def make_torch(site, commit, version="9.9.0+cpu", headers=()):
     record = f"__version__ = {version!r}\ngit_version = {commit!r}\n"
     write(site / "torch", {"__init__.py": "", "version.py": record})
-    write(site / "torch/include", HEADER | dict(headers))
+    write(site / "torch/include", HEADER | {"fbgemm/Fbgemm.h": ""} | dict(headers))
     return TorchInstall(site / "torch", Interpreter(Path(sys.executable)))
 
 
@@ -77,10 +77,13 @@ class Remotes:
             },
         )
         ideep = {"include/ideep.hpp": "#include <dnnl.hpp>\n"}
+        fbgemm = {"include/fbgemm/Fbgemm.h": ""}
+        asmjit = self._library("asmjit", {"src/asmjit/core.h": ""})
         submodules = {
             "third_party/fmt": self._library("fmt", {"include/fmt/format.h": ""}),
             "third_party/ideep": self._library("ideep", ideep, {"mkl-dnn": onednn}),
             "third_party/pocketfft": self._library("pocketfft", {"pocketfft_hdronly.h": ""}),
+            "third_party/fbgemm": self._library("fbgemm", fbgemm, {"external/asmjit": asmjit}),
             "third_party/cutlass": ("../absent", "c" * 40),
         }
         files = HEADER | {

@@ -105,7 +105,7 @@ def test_a_release_that_debian_lacks():
 def both_routes(mirror, tmp_path, monkeypatch):
     """Torch 9.9.0, in a known Debian mirror and in a repository that stands for the public one."""
     git_remotes.isolate(tmp_path, monkeypatch)
-    files = {"top/aten/src/ATen/b.cpp": b"#include <fbgemm/Fbgemm.h>"}
+    files = {"top/aten/src/ATen/b.cpp": b"#include <ideep.hpp>"}
     monkeypatch.setenv(debian.MIRROR_VARIABLE, mirror(tar(TREE | files)))
     monkeypatch.setitem(debian.RELEASES, "9.9.0", debian.RELEASES["9.9"])
     remotes = git_remotes.Remotes(tmp_path / "remotes")
@@ -156,5 +156,5 @@ def test_a_file_that_debians_tree_cannot_serve_names_the_git_command(both_routes
     torch = git_remotes.make_torch(tmp_path / "site", "Unknown")
     assert fetch(torch, files=("a.cpp",)).root.name == "9.9.0"
     command = "`torchdbg source fetch --git a.cpp b.cpp`"
-    with pytest.raises(TorchdbgError, match=f"no fbgemm/Fbgemm.h.* Run {command}"):
+    with pytest.raises(TorchdbgError, match=f"no ideep.hpp.* Run {command}"):
         fetch(torch, files=("a.cpp", "b.cpp"))

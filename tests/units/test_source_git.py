@@ -12,10 +12,12 @@ from pathlib import Path
 
 import pexpect
 import pytest
+from click.testing import CliRunner
 
 import git_remotes
 import harness
 from git_remotes import NATIVE, Remotes, Server, configure, git, make_torch, write
+from torchdbg.cli.main import cli
 from torchdbg.errors import TorchdbgError
 from torchdbg.source import folders, routes
 from torchdbg.source.tree import SourceTree
@@ -61,14 +63,25 @@ def torch(install, remotes):
     return install(remotes.wheel_commit)
 
 
+def run(*arguments, **options):
+    """In this process, which is quicker, unless there are options for a new one."""
+    if options:
+        return harness.run(*FETCH, *arguments, **options)
+    result = CliRunner().invoke(cli, [*FETCH, *map(str, arguments)])
+    if isinstance(error := result.exception, TorchdbgError):
+        return harness.Transcript(error.exit_status, f"{result.output}error: {error}\n")
+    assert error is None, result.output
+    return harness.Transcript(0, result.output)
+
+
 def fetch(*arguments, **options):
-    result = harness.run(*FETCH, *arguments, **options)
+    result = run(*arguments, **options)
     assert result.status == 0, result
     return Path(result.text.splitlines()[-1])
 
 
 def failure(*arguments, status=1, **options):
-    result = harness.run(*FETCH, *arguments, **options)
+    result = run(*arguments, **options)
     assert result.status == status, result
     (error,) = [line for line in result.text.splitlines() if line.startswith("error: ")]
     return error
@@ -101,9 +114,9 @@ def test_a_file_gets_its_nested_submodule_and_compiles(torch):
     flags = [f"-I{folder}" for folder in tree.include_folders]
     subprocess.run(["g++", "-fsyntax-only", *flags, tree.root / NATIVE / "RNN.cpp"], check=True)
 
-    result = harness.run(*FETCH, tree.root / NATIVE / "Fft.cpp")
+    result = run(tree.root / NATIVE / "Fft.cpp")
     assert checked_out(tree.root) == FOR_RNN | {"pocketfft": "pinned"}
-    assert "cannot get mkl.h: MKL is not a submodule" in result.text
+    assert "without mkl.h, which this build may not need: MKL is not a submodule" in result.text
     assert "Did you mean RNN.cpp?" in failure("RNNN.cpp", status=2)
     assert "there is no file" in failure("", status=2)
 
@@ -111,6 +124,11 @@ def test_a_file_gets_its_nested_submodule_and_compiles(torch):
 def test_what_the_wheel_ships_is_not_fetched(install, remotes):
     install(remotes.wheel_commit, headers={"fmt/format.h": "", "dnnl.hpp": ""})
     assert checked_out(fetch("RNN.cpp")) == {".": "wheel", "ideep": "pinned"}
+
+
+def test_what_the_wheels_own_headers_lack_is_fetched(install, remotes):
+    install(remotes.wheel_commit, headers={"fbgemm/Fbgemm.h": "#include <asmjit/core.h>"})
+    assert checked_out(fetch()) == COMMON | {"fbgemm": "pinned", "asmjit": "pinned"}
 
 
 def test_two_wheels_of_one_release_have_a_tree_each(install, remotes, tmp_path):
@@ -130,7 +148,7 @@ def test_two_wheels_of_one_release_have_a_tree_each(install, remotes, tmp_path):
 )
 def test_the_release_tag_stands_in_and_that_is_said(install, server, commit, reason):
     torch = install(commit)
-    assert f"{reason}: using the tag v9.9.0" in harness.run(*FETCH).text
+    assert f"{reason}: using the tag v9.9.0" in run().text
     assert checked_out(SourceTree.fetched(torch).root)["."] == "tag"
 
 
@@ -153,7 +171,7 @@ def test_a_tag_of_other_source_is_not_kept(install, remotes):
 def test_a_remote_that_refuses_hashes_is_searched(install, server, remotes):
     server.by_hash = False
     install(remotes.wheel_commit)
-    result = harness.run(*FETCH, "RNN.cpp")
+    result = run("RNN.cpp")
     assert "gives out no commit by its hash" in result.text
     assert checked_out(Path(result.text.splitlines()[-1])) == FOR_RNN
     install("a" * 40)
@@ -249,7 +267,7 @@ def test_no_password_is_asked_for_or_shown(torch, server, tmp_path):
         terminal.expect(pexpect.EOF)
     assert not (tmp_path / "asked").exists()
     with_password = server.url.replace("//", "//me:secret@") + "/pytorch"
-    assert "secret" not in harness.run(*FETCH, "--remote", with_password).text
+    assert "secret" not in run("--remote", with_password).text
 
 
 def test_the_users_edits_stay(torch):

@@ -37,7 +37,9 @@ def test_missing_includes_are_those_that_gcc_misses(tmp_path_factory, lines, end
     rule = subprocess.check_output(
         ["g++", "-nostdinc", f"-I{file.parent}", "-M", "-MG", file], text=True
     )
-    assert includes.missing([file], []) == {word for word in rule.split() if word.endswith(".h")}
+    assert includes.missing([file], [file.parent]) == {
+        word for word in rule.split() if word.endswith(".h")
+    }
 
 
 def test_includes_are_followed_in_search_order_and_through_cycles(tmp_path):

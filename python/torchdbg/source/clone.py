@@ -35,7 +35,7 @@ def require_known_revision(torch: TorchInstall) -> None:
         )
 
 
-def is_filled(submodule: Path) -> bool:
+def _is_filled(submodule: Path) -> bool:
     """Ours appear whole, so anything there is finished or the user's own."""
     return submodule.is_dir() and any(submodule.iterdir())
 
@@ -104,23 +104,24 @@ class Clone:
             f"{problem}. {_ELSEWHERE}"
         )
 
-    def get_library(self, library: Library) -> bool:
-        """Get a submodule and those that it lies in. False if this commit has no such one."""
+    def get_library(self, library: Library) -> None:
+        """Get a submodule and those that it lies in, if this commit has such a one."""
         parent = Git(git.find(), self.root)
         with _explained(library.path, None):
             remote = Remote(self._chosen or _origin(parent))
             while parent.folder != self.root / library.path:
                 found = _submodule_towards(parent, self.root / library.path)
                 if found is None:
-                    return False
+                    return
                 folder, url, commit = found
                 remote = Remote(urls.of_submodule(url, remote.url), remote)
                 parent = Git(parent.program, folder)
-                if not is_filled(folder):
+                if not _is_filled(folder):
                     self._get_submodule(parent, remote, commit)
                 elif not self._chosen and (folder / ".git").is_dir():
                     remote = Remote(_origin(parent), remote.parent)
-        return True
+            if library.configure:
+                library.configure(parent.folder)
 
     def _get_submodule(self, final: Git, remote: Remote, commit: str) -> None:
         name = str(final.folder.relative_to(self.root))

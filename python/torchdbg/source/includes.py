@@ -1,11 +1,12 @@
 """Which headers a file includes that cannot be found, without running a compiler."""
 
+import functools
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from torchdbg import cancel
+from torchdbg import cache, cancel
 
 # Comments and literals are matched only to step over them.
 _PIECES = re.compile(
@@ -22,22 +23,29 @@ def parse(text: str) -> Iterator[tuple[str, bool]]:
             yield name, bool(match["quoted"])
 
 
-def missing(files: Iterable[Path], folders: Sequence[Path]) -> set[str]:
-    """The names that none of the folders has, in these files and all that they include."""
-    absent = set()
+def missing(names: Iterable[str | Path], folders: Sequence[Path]) -> set[str]:
+    """The names that none of the folders has, among these and all that they include.
+
+    As in an #include, an absolute path stands for itself.
+    """
+    absent, seen = set(), set()
     search = [str(folder) for folder in folders]
-    seen = {str(file) for file in files}
-    waiting = list(seen)
+    waiting = [(str(name), search) for name in names]
     while waiting:
-        cancel.check()
-        file = waiting.pop()
-        for name, quoted in parse(Path(file).read_text(encoding="utf-8-sig", errors="replace")):
-            places = [os.path.dirname(file), *search] if quoted else search
-            paths = (os.path.normpath(os.path.join(place, name)) for place in places)
-            found = next(filter(os.path.isfile, paths), None)
-            if found is None:
-                absent.add(name)
-            elif found not in seen:
-                seen.add(found)
-                waiting.append(found)
+        name, places = waiting.pop()
+        paths = (os.path.normpath(os.path.join(place, name)) for place in places)
+        found = next(filter(os.path.isfile, paths), None)
+        if found is None:
+            absent.add(name)
+        elif found not in seen:
+            cancel.check()
+            seen.add(found)
+            nearby = [os.path.dirname(found), *search]
+            included = _included_by(*cache.file_identity(found))
+            waiting += [(each, nearby if quoted else search) for each, quoted in included]
     return absent
+
+
+@functools.cache
+def _included_by(path: str, *_version: int) -> list[tuple[str, bool]]:
+    return list(parse(Path(path).read_text(encoding="utf-8-sig", errors="replace")))

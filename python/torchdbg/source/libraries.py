@@ -13,26 +13,31 @@ class Library:
     path: str
     # Matches the start of the names by which its headers are included.
     headers: str
-    include: str = "include"
-    # For a small one that many files need: the header that a wheel has if it ships the library.
-    common_unless: str | None = None
+    include: tuple[str, ...] = ("include",)
+    # Every fetch takes it, if COMMON_HEADERS lead to it.
+    is_small: bool = False
     # Writes the headers that its own build would.
     configure: Callable[[Path], None] | None = None
 
 
+# Many files include these, or a few that everyone steps through.
+COMMON_HEADERS = ("fmt/format.h", "fp16.h", "fbgemm/Fbgemm.h", "ideep.hpp")
 LIBRARIES = (
-    Library("third_party/fmt", "fmt/", common_unless="fmt/format.h"),
-    Library("third_party/FP16", "fp16[./]", common_unless="fp16/fp16.h"),
-    Library("third_party/fbgemm", "fbgemm/", common_unless="fbgemm/Fbgemm.h"),
-    Library("third_party/ideep", "ideep[./_]", common_unless="ideep.hpp"),
+    Library("third_party/fmt", "fmt/", is_small=True),
+    Library("third_party/FP16", "fp16[./]", is_small=True),
+    Library("third_party/fbgemm", "fbgemm/", is_small=True),
+    # A commit has it in one of the two places.
+    Library("third_party/fbgemm/external/asmjit", "asmjit/", ("src", "."), is_small=True),
+    Library("third_party/fbgemm/third_party/asmjit", "asmjit/", ("src",), is_small=True),
+    Library("third_party/ideep", "ideep[./_]", is_small=True),
     Library("third_party/ideep/mkl-dnn", "(oneapi/)?dnnl[./_]", configure=onednn.configure),
-    Library("third_party/cpp-httplib", r"httplib\.h", include="."),
+    Library("third_party/cpp-httplib", r"httplib\.h", (".",)),
     Library("third_party/cpuinfo", r"cpuinfo\.h"),
     Library("third_party/flatbuffers", "flatbuffers/"),
     Library("third_party/FXdiv", r"fxdiv\.h"),
     Library("third_party/ittapi", r"ittnotify\.h"),
     Library("third_party/nlohmann", "nlohmann/"),
-    Library("third_party/pocketfft", "pocketfft_", include="."),
+    Library("third_party/pocketfft", "pocketfft_", (".",)),
     Library("third_party/pthreadpool", r"pthreadpool\.h"),
     Library("third_party/tensorpipe/third_party/libuv", r"uv\.h"),
 )
@@ -43,8 +48,8 @@ _OUT_OF_REACH = {
 }
 
 
-def giving(header: str) -> Library | None:
-    return next((each for each in LIBRARIES if re.match(each.headers, header)), None)
+def giving(*headers: str) -> list[Library]:
+    return [each for each in LIBRARIES if any(re.match(each.headers, name) for name in headers)]
 
 
 def why_out_of_reach(header: str) -> str | None:

@@ -8,18 +8,22 @@ from pathlib import Path
 from torchdbg import cache
 from torchdbg.errors import UsageError
 from torchdbg.process.torch_install import TorchInstall
-from torchdbg.source import folders, includes
-from torchdbg.source.libraries import LIBRARIES, Library
+from torchdbg.source import folders, includes, libraries
+from torchdbg.source.libraries import Library
 from torchdbg.source.tree import SourceTree
 
 
-def common_libraries(torch: TorchInstall) -> list[Library]:
-    """The submodules that every fetch takes."""
-    return [
-        each
-        for each in LIBRARIES
-        if each.common_unless and not (torch.include / each.common_unless).is_file()
-    ]
+def common_libraries(torch: TorchInstall, tree: SourceTree) -> list[Library]:
+    """The submodules that every fetch takes, as far as this tree has them still to get."""
+    missing = missing_headers(torch, tree, libraries.COMMON_HEADERS)
+    small = (each for each in libraries.giving(*missing) if each.is_small)
+    return [each for each in small if _is_awaited(tree.root / each.path)]
+
+
+def _is_awaited(submodule: Path) -> bool:
+    """Git leaves an empty folder for each submodule, or for the one that it lies in."""
+    nearest = next(filter(Path.is_dir, (submodule, *submodule.parents)))
+    return not any(nearest.iterdir())
 
 
 def files_named(tree: SourceTree, name: str) -> list[Path]:
@@ -38,6 +42,8 @@ def files_named(tree: SourceTree, name: str) -> list[Path]:
     raise UsageError(f"there is no file {name} in {tree.root}. {hint}")
 
 
-def missing_headers(torch: TorchInstall, tree: SourceTree, files: Iterable[Path]) -> list[str]:
+def missing_headers(
+    torch: TorchInstall, tree: SourceTree, files: Iterable[str | Path]
+) -> list[str]:
     installed = [torch.include, torch.include / "torch/csrc/api/include"]
     return sorted(includes.missing(files, [*installed, *tree.include_folders]))

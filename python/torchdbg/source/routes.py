@@ -1,6 +1,7 @@
 """Choosing between Debian's archive and git, and fetching what the user's files need."""
 
 import shlex
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,11 +31,10 @@ def fetch(torch: TorchInstall, request: Request, progress: Progress) -> SourceTr
 
 def ready_tree(torch: TorchInstall) -> SourceTree:
     """The fetched tree if it is complete. Otherwise the error names what is really next."""
-    root = folders.from_git(torch)
     try:
         tree = SourceTree.fetched(torch)
     except SourceMissing:
-        if cache.draft_of(root).is_dir():
+        if cache.draft_of(folders.from_git(torch)).is_dir():
             raise SourceMissing(
                 torch, "Run `torchdbg source fetch --git` to go on with the unfinished fetch."
             ) from None
@@ -42,18 +42,12 @@ def ready_tree(torch: TorchInstall) -> SourceTree:
             clone.require_known_revision(torch)
             git.find()
         raise
-    if pending := _pending(torch):
+    if pending := needs.common_libraries(torch, tree):
         raise TorchdbgError(
-            f"the source in {root} still lacks {pending[0].path}. "
+            f"the source in {tree.root} still lacks {pending[0].path}. "
             "Run `torchdbg source fetch` to go on."
         )
     return tree
-
-
-def _pending(torch: TorchInstall) -> list[Library]:
-    """The common submodules still to get. Git leaves an empty folder for each that a commit has."""
-    places = {each: folders.from_git(torch) / each.path for each in needs.common_libraries(torch)}
-    return [each for each, place in places.items() if place.is_dir() and not clone.is_filled(place)]
 
 
 def _debian_by_default(torch: TorchInstall) -> bool:
@@ -98,26 +92,21 @@ def _from_git(torch: TorchInstall, request: Request, progress: Progress) -> Sour
         if is_new and (old := folders.from_debian(torch)).is_dir():
             progress.say(f"sessions now use this tree in place of {old}, which stays as it is")
         tree = SourceTree.fetched(torch)
-        for library in _pending(torch):
-            source.get_library(library)
-        _get_needed(source, tree, _files(tree, request))
+        _get_all(source, lambda: needs.common_libraries(torch, tree))
+        files = _files(tree, request)
+        _get_all(source, lambda: libraries.giving(*needs.missing_headers(torch, tree, files)))
+    _tell_of_the_rest(needs.missing_headers(torch, tree, files), progress)
     tree.check(torch)
     return tree
 
 
-def _get_needed(source: clone.Clone, tree: SourceTree, files: list[Path]) -> None:
+def _get_all(source: clone.Clone, find_wanted: Callable[[], list[Library]]) -> None:
     """A submodule's headers include others', so look again after each round."""
     tried: set[Library] = set()
-    while True:
-        missing = needs.missing_headers(source.torch, tree, files)
-        wanted = [each for each in map(libraries.giving, missing) if each and each not in tried]
-        if not wanted:
-            break
-        for library in dict.fromkeys(wanted):
-            tried.add(library)
-            if source.get_library(library) and library.configure:
-                library.configure(tree.root / library.path)
-    _tell_of_the_rest(missing, source.progress)
+    while wanted := [each for each in find_wanted() if each not in tried]:
+        tried.update(wanted)
+        for library in wanted:
+            source.get_library(library)
 
 
 def _files(tree: SourceTree, request: Request) -> list[Path]:
@@ -128,9 +117,9 @@ def _tell_of_the_rest(missing: list[str], progress: Progress) -> None:
     """Most missing headers are the system's or another platform's, and go unmentioned."""
     reasons: dict[str, str] = {}
     for header in missing:
-        library = libraries.giving(header)
-        reason = f"{library.path} lacks it here" if library else libraries.why_out_of_reach(header)
+        is_known = bool(libraries.giving(header))
+        reason = "no submodule here has it" if is_known else libraries.why_out_of_reach(header)
         if reason:
             reasons.setdefault(reason, header)
     for reason, header in reasons.items():
-        progress.say(f"cannot get {header}: {reason}. Code that depends on it gets no lines.")
+        progress.say(f"without {header}, which this build may not need: {reason}")

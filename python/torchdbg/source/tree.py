@@ -88,7 +88,7 @@ class SourceTree:
     @property
     def include_folders(self) -> list[Path]:
         """Where to look for a header after the wheel: the tree, its submodules, their stand-ins."""
-        submodules = (f"{each.path}/{each.include}" for each in LIBRARIES)
+        submodules = (f"{each.path}/{folder}" for each in LIBRARIES for folder in each.include)
         names = (*_HEADER_ROOTS, *_VENDORED, *submodules, FETCHED_HEADERS)
         return [self.root / name for name in names if (self.root / name).is_dir()]
 
