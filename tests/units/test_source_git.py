@@ -222,7 +222,7 @@ def small_disk():
 
 @pytest.mark.parametrize("damage", ["stale locks", "a cut pack"])
 def test_a_checkout_that_ran_out_of_room_is_finished_later(torch, server, damage):
-    failure(preexec_fn=small_disk)
+    assert "Make room in" in failure(preexec_fn=small_disk)
     assert not folders.from_git(torch).exists()
     (draft,) = folders.from_git(torch).parent.glob("*.partial")
     assert (draft / NATIVE / "Large.cpp").stat().st_size == 100_000

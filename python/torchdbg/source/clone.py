@@ -173,7 +173,7 @@ def _explained(name: str, remote: Remote | None) -> Iterator[None]:
     except (GitError, OSError) as error:
         advice = "Run the same command again: it keeps what is finished."
         details = error.stderr if isinstance(error, GitError) else str(error)
-        if re.search(r"No space left|quota exceeded|too large|unable to write", details):
+        if re.search(r"No space left|(quota|size limit) exceeded|unable to write", details):
             advice = f"Make room in {cache.root()}, or set TORCHDBG_CACHE. {advice}"
         elif re.search(r"prompts disabled|Authentication failed|denied \(|Host key", details):
             advice = (

@@ -36,7 +36,9 @@ def ready_tree(torch: TorchInstall) -> SourceTree:
     except SourceMissing:
         if cache.draft_of(folders.from_git(torch)).is_dir():
             raise SourceMissing(
-                torch, "Run `torchdbg source fetch --git` to go on with the unfinished fetch."
+                torch,
+                "Run `torchdbg source fetch --git` to go on with the unfinished fetch, "
+                "adding its --remote if it had one.",
             ) from None
         if not _debian_by_default(torch):
             clone.require_known_revision(torch)
