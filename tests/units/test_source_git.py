@@ -284,7 +284,8 @@ def test_the_users_edits_stay(torch):
     assert (root / "c10/core/Device.h").read_text() == "edited"
 
 
-def test_the_users_git_settings_do_not_reach_the_tree(torch, remotes, tmp_path):
+def test_the_users_git_settings_do_not_reach_the_tree(install, remotes, tmp_path):
+    install("Unknown")  # Fetching a tag writes a ref, which has a hook of its own.
     hook = f"#!/bin/sh\ntouch {tmp_path}/hooked\n"
     for name in ("post-checkout", "post-index-change", "reference-transaction"):
         write(tmp_path / "hooks", {name: hook})
