@@ -28,6 +28,8 @@ auto& control = torchdbg_control;
 uint64_t handles[2];
 pthread_key_t thread_key;
 
+// The engine labels its own work around each node so.
+constexpr char kEngine[] = "autograd::engine::";
 constexpr ptrdiff_t kNearOnStack = 1 << 16;
 
 Thread* this_thread() { return static_cast<Thread*>(pthread_getspecific(thread_key)); }
@@ -147,6 +149,7 @@ void start(const char* record, Scope scope) {
   if (!thread && !(thread = claim_thread())) return;
 
   const char* name = torch.name(record);
+  if (!std::strncmp(name, kEngine, sizeof kEngine - 1)) scope = Scope::kBackward;
   const char* schema = field<const char*>(record, setup.record_name);
   if (schema == name) schema = nullptr;
   const auto inputs = field<const char*>(record, setup.record_inputs);

@@ -161,7 +161,7 @@ class View:
             self.show_frame()
         else:
             self._show_line(frame)
-        is_arrival = stop.reason is Reason.BREAKPOINT or not stop.returned
+        is_arrival = stop.reason is Reason.BREAKPOINT or stop.detail or not (stop.returned or frame.is_operator)
         if frame.call and frame.line is None and is_arrival and not (self.index or stop.changes):
             self._show_arguments(frame, frame.call)
         if stop.reason is not Reason.STEP or stop.entered:

@@ -112,11 +112,14 @@ class Sites:
                 found = list(signatures.definitions(file.read_text(errors="replace"), name))
                 shape = signatures.of_symbol(function.name)
                 lines = [line for line, each in found if each == shape or len(found) == 1]
-                if found or "/" in origin.path:
+                # Of two that an #if chooses between, the first is commonly a stub.
+                if found or ("/" in origin.path and len(places) == 1):
                     relative = str(file.relative_to(self._tree.root))
-                    return Site(name, relative, min(lines, default=None), origin.variant or None)
+                    return Site(name, relative, max(lines, default=None), origin.variant or None)
         variant = places[0].variant if places else None
-        return Site(name, " or ".join(each.path for each in places) or None, None, variant or None)
+        # A file with no local symbols leaves no trace, so between two others it could be a third.
+        file = "perhaps " * (len(places) > 1) + " or ".join(each.path for each in places)
+        return Site(name, file or None, None, variant or None)
 
     def _cpu_kernels(self, operator: Operator, keys: list[str], site: Site) -> tuple[Site, ...]:
         if not (site.function and any(re.match(r"(Quantized)?CPU|Composite", key) for key in keys)):

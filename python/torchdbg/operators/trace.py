@@ -68,9 +68,9 @@ class TraceReader:
         self._cpu_kernel = functools.cache(self._find_cpu_kernel)
 
     def read(self, records: Iterable[bytes], limit: int) -> Trace:
-        lines: list[Line] = []
-        last_lines: dict[int, Line] = {}
-        stacks: dict[int, list[Traced]] = {}
+        # Each outermost call, on a line of its own for now.
+        roots: list[Line] = []
+        current: dict[int, tuple[Line, list[Traced]]] = {}
         counts: Counter[int] = Counter()
         is_whole = True
         for record in records:
@@ -79,25 +79,25 @@ class TraceReader:
             except ValueError:
                 is_whole = False  # The disk was full, say.
                 break
-            stack = stacks.setdefault(tid, [])
+            root, stack = current.get(tid, (None, []))
             if event == "start":
                 counts[pid] += 1
                 call, place = self._start(*rest)
-                last = last_lines.get(tid)
-                if stack:
+                if root and stack:
                     stack[-1].calls.append(call)
-                elif last and (last.place, last.is_backward) == (place, call.kind == "backward"):
-                    last.calls.append(call)
+                    stack.append(call)
+                    # The engine's label comes before its node, which knows the forward place.
+                    if len(stack) == 2 and call.kind == "backward":
+                        root.place = place
                 else:
-                    last_lines[tid] = Line(place, call.kind == "backward", pid, tid, [call])
-                    lines.append(last_lines[tid])
-                stack.append(call)
+                    roots.append(Line(place, call.kind == "backward", pid, tid, [call]))
+                    current[tid] = roots[-1], [call]
             elif stack and event == "kernel":
                 site = self._cpu_kernel(*rest)
                 stack[-1].cpu_kernels += [site] * (site not in stack[-1].cpu_kernels)
             elif stack:
                 self._end(stack.pop(), [self._value(each) for each in rest[0]])
-        return Trace(lines, is_whole and max(counts.values(), default=0) < limit)
+        return Trace(_joined(roots), is_whole and max(counts.values(), default=0) < limit)
 
     def _start(
         self, scope: int, name: str, overload: str, names: list[str], values: list[Any], *place: Any
@@ -116,6 +116,7 @@ class TraceReader:
     @staticmethod
     def _end(call: Traced, results: list[Any]) -> None:
         call.results = results
+        call.calls = [each for each in call.calls if each.kind != "function" or each.calls]
         # Autocast, a mode or a subclass has taken the call, and made it anew.
         if any(each.operator == call.operator for each in call.calls):
             call.kernel = None
@@ -161,6 +162,21 @@ class TraceReader:
         library = self._catalog.torch.main_library
         function = library.index.at(address) if address > 0 else None
         return self._sites.site(library, function) if function else Site(None)
+
+
+def _joined(roots: list[Line]) -> list[Line]:
+    lines: list[Line] = []
+    last_lines: dict[int, Line] = {}
+    for root in roots:
+        last = last_lines.get(root.tid)
+        same = last and last.is_backward == root.is_backward and last.place == root.place
+        # A node that stores a gradient was made by no line, and belongs with the one before it.
+        if last and (same or (last.is_backward and root.is_backward and not root.place)):
+            last.calls += root.calls
+        else:
+            lines.append(root)
+            last_lines[root.tid] = root
+    return lines
 
 
 def _tensors(values: Iterable[Any]) -> Iterator[dict[str, Any]]:

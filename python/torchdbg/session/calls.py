@@ -26,8 +26,8 @@ def divert(
 ) -> None:
     """When the process next runs, the thread calls `function(text, number)` and comes back.
 
-    All threads run meanwhile, so the call can wait for their locks. A breakpoint at the thread's
-    present place is hit again afterwards.
+    All threads run meanwhile, so the call can wait for their locks. `on_return` finds the thread
+    back at its present place, and gdb then steps over any breakpoint that is there.
     """
     call = StubCall(top.pc, top.sp)
     debugger = native.debugger

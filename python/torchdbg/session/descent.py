@@ -142,7 +142,7 @@ class Descent:
     def _enter(self, halt: Halt) -> bool:
         """At a function's first instruction. Return whether the thread was sent elsewhere."""
         module = self._process.native.unwinder.modules.at(halt.top.pc)
-        if module is None or self._is_committed or self._arrival:
+        if module is None or self._is_committed or self._arrival or not self._ident:
             return False
         try:
             return self._go_to_lines(halt, module)
@@ -172,9 +172,9 @@ class Descent:
         if overlay in overlays.failed:
             raise TorchdbgError(overlays.failed[overlay])
         if overlay not in overlays.installed:
-            if not overlays.load_here(overlay, halt.thread, halt.top):
+            if not overlays.load_here(overlay, halt.thread, halt.top, lambda: self._enter(halt)):
                 raise TorchdbgError("no code can be loaded while a library is starting up")
-            return True  # It comes back to this door.
+            return True
         library = process.native.unwinder.modules.of(overlay.library)
         assert library is not None
         return self._land(halt, library, library.bias + own.address)
@@ -185,9 +185,10 @@ class Descent:
         native.unwinder.prepare(module)
         body = native.debugger.request("body_of", address=entry)
         self._is_committed = True
-        if body == halt.top.pc:
-            return self._on_body(halt)
-        self._add([body], self._on_body, halt.thread)
+        if body == entry:
+            self._on_body(halt)
+        else:
+            self._add([body], self._on_body, halt.thread)
         if entry != halt.top.pc:
             native.debugger.request("move", thread=halt.thread.number, pc=entry, sp=halt.top.sp)
         return entry != halt.top.pc

@@ -85,10 +85,16 @@ class Overlays:
     def _on_entry(self, overlay: Overlay, halt: Halt) -> bool:
         return self.load_here(overlay, halt.thread, halt.top)
 
-    def load_here(self, overlay: Overlay, thread: Thread, top: NativeFrame) -> bool:
+    def load_here(
+        self, overlay: Overlay, thread: Thread, top: NativeFrame, then: Callable[[], object] = tuple
+    ) -> bool:
         """Send the thread to load the overlay, if it safely can."""
-        process, on_loaded = self._process, functools.partial(self._on_loaded, overlay)
-        path = str(overlay.library)
+
+        def on_loaded(complaint: str | None) -> None:
+            self._on_loaded(overlay, complaint)
+            then()
+
+        process, path = self._process, str(overlay.library)
         return load_library(process.native, process.read, thread, top, path, on_loaded)
 
     def _on_loaded(self, overlay: Overlay, complaint: str | None) -> None:

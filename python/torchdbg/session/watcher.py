@@ -35,7 +35,6 @@ class Watcher:
         self.failure: str | None = None
         self._reader: CallReader | None = None
         self._addresses: dict[str, int] = {}
-        self._is_starting = False
         self._load_traps: list[int] = []
         self._stop_traps: list[int] = []
         self._orders, self._written = Orders(), Orders()
@@ -92,28 +91,23 @@ class Watcher:
             self._stop_traps = self._process.native.add_traps([stop], lambda _: False)
 
     def _on_dispatch(self, halt: Halt) -> bool:
-        """The thread comes by twice: to load the library, and to start it."""
         process, native = self._process, self._process.native
-        if not self._addresses:
-            path = str(wire.LIBRARY)
-            return load_library(native, process.read, halt.thread, halt.top, path, self._on_loaded)
-        if self._is_starting:
-            return False
-        self._is_starting = True
-        start, text = self._addresses["torchdbg_watch"], self._setup_text()
-        calls.divert(native, halt.thread, halt.top, start, self._on_started, text)
-        return True
 
-    def _on_loaded(self, complaint: str | None) -> None:
-        if complaint:
-            self._fail(complaint)
-            self._process.native.remove_traps(self._load_traps)
-        elif not self._addresses:
+        def on_loaded(complaint: str | None) -> None:
+            if self._reader or self.failure:
+                return  # Another thread was quicker.
+            native.remove_traps(self._load_traps)
+            if complaint:
+                self._fail(complaint)
+                return
             self._locate()
             self._set_stop_trap()
+            start, text = self._addresses["torchdbg_watch"], self._setup_text()
+            calls.divert(native, halt.thread, halt.top, start, self._on_started, text)
+
+        return load_library(native, process.read, halt.thread, halt.top, str(wire.LIBRARY), on_loaded)
 
     def _on_started(self, succeeded: int, _: int) -> None:
-        self._process.native.remove_traps(self._load_traps)
         if not succeeded:
             self._fail("this torch lacks a function that it needs")
 
