@@ -24,7 +24,6 @@ _STUB_RESULTS = 40
 _STUB_TEXT = 56
 
 _RELATIVE_CALL = re.compile(rb"(?=\xe8(....))", re.DOTALL)
-_SLOT_CALL = re.compile(rb"(?=\xff\x15(....))", re.DOTALL)
 _NEAR_JUMP = re.compile(rb"(?=(?:\xe9|\x0f[\x80-\x8f])(....))", re.DOTALL)
 _SHORT_JUMP = re.compile(rb"(?=[\xeb\x70-\x7f](.))", re.DOTALL)
 _ADDRESS_LOAD = re.compile(rb"(?=[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x2d\x35\x3d](....))", re.DOTALL)
@@ -67,11 +66,6 @@ def _targets(pattern: re.Pattern[bytes], code: bytes, address: int) -> Iterator[
 
 def call_targets(code: bytes, address: int) -> set[int]:
     return {target for _, target in _targets(_RELATIVE_CALL, code, address)}
-
-
-def call_slots(code: bytes, address: int) -> set[int]:
-    """The addresses of the pointers that the code calls through."""
-    return {target for _, target in _targets(_SLOT_CALL, code, address)}
 
 
 def jump_targets(code: bytes, address: int) -> set[int]:

@@ -25,7 +25,7 @@ def toy(tmp_path_factory, old_torch):
 class TestOnTheToy:
     def test_edits_take_effect_and_state_stays(self, toy):
         helper = "static long step = 10;\n"
-            "long fresh() { static std::string s(3, 'x'); return s.size(); }"
+        helper += "long fresh() { static std::string s(3, 'x'); return s.size(); }"
         overlay = toy.overlay(
             MOVED_LINES,
             (

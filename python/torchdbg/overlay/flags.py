@@ -7,7 +7,6 @@ from pathlib import Path
 
 from torchdbg.overlay.model import OverlayRefused
 from torchdbg.process.torch_install import TorchInstall
-from torchdbg.source.tree import FETCHED_HEADERS
 from torchdbg.symbols.binary import Binary
 
 _KEPT_FROM_WHEEL = re.compile(
@@ -40,24 +39,6 @@ _UNKNOWABLE = (
     r"BLAS_HAS_\w+|MKL_HAS_\w+|ONEDNN_UKERNEL_\w+|TORCH_ENABLE_LLVM|USE_C10D_UCC|USE_MIMALLOC\w*"
 )
 _UNKNOWABLE_IN = {"torch_cpu": r"|USE_CUDA", "torch_python": r"|USE_CUFILE|USE_UCC"}
-# After the wheel's own headers: the tree, its submodules, and what stands in for them.
-_TREE_INCLUDES = (
-    "aten/src",
-    ".",
-    "aten/src/ATen/native/quantized/cpu/qnnpack/include",
-    "aten/src/ATen/native/quantized/cpu/qnnpack/src",
-    "third_party/fmt/include",
-    "third_party/FP16/include",
-    "third_party/fbgemm/include",
-    "third_party/ideep/include",
-    "third_party/ideep/mkl-dnn/include",
-    "third_party/flatbuffers/include",
-    "third_party/kineto/libkineto/include",
-    "third_party/nlohmann/include",
-    "third_party/pocketfft",
-    "third_party/valgrind-headers",
-    FETCHED_HEADERS,
-)
 
 
 @dataclass(frozen=True)
@@ -107,13 +88,12 @@ def installed_includes(torch: TorchInstall) -> list[Path]:
     return [torch.include, torch.include / "torch/csrc/api/include"]
 
 
-def compile_flags(torch: TorchInstall, host: Binary, trees: list[Path]) -> list[str]:
+def compile_flags(torch: TorchInstall, host: Binary, sources: list[Path]) -> list[str]:
     build, name = WheelBuild.of(torch), library_name(host)
     defines = [*_COMMON_DEFINES, *_LIBRARY_DEFINES[name], *build.features.get(name, [])]
     if name == "c10":
         defines.append(f"SUPPORTS_BACKTRACE={int(b'backtrace' in host_imports(host))}")
-    folders = installed_includes(torch)
-    folders += [root / folder for root in trees for folder in _TREE_INCLUDES]
+    folders = [*installed_includes(torch), *sources]
     if name == "torch_python":
         folders += map(Path, build.python_includes)
     flags = [*build.flags, "-fvisibility=hidden", *(f"-D{define}" for define in defines)]

@@ -1,7 +1,6 @@
 """What the files of a working copy held when the wheel was built."""
 
 import functools
-import re
 import shutil
 from pathlib import Path
 
@@ -50,9 +49,8 @@ class Originals:
     @functools.cached_property
     def _commit(self) -> str | None:
         """The wheel's commit, or its release. HEAD will not do: an edit may be committed."""
-        version = (self._torch.package / "version.py").read_text(errors="replace")
-        names = [*re.findall(r"git_version\b.*\b([0-9a-f]{40})\b", version)]
-        return next(filter(self._has, [*names, f"refs/tags/v{self._torch.release}"]), None)
+        names = (self._torch.commit, f"refs/tags/v{self._torch.release}")
+        return next((name for name in names if name and self._has(name)), None)
 
     @functools.cached_property
     def _fetched(self) -> Path | None:

@@ -73,5 +73,5 @@ def keep_original(source: Path, host: Binary, text: bytes) -> None:
 
 
 def kept_original(source: Path, host: Binary) -> bytes | None:
-    path = cache.folder("originals") / cache.key(source, host.identity) / "text"
-    return path.read_bytes() if path.is_file() else None
+    entry = cache.folder("originals") / cache.key(source, host.identity)
+    return (entry / "text").read_bytes() if cache.use(entry) else None

@@ -11,6 +11,7 @@ from torchdbg.overlay.originals import Originals
 from torchdbg.overlay.recipe import Recipe
 from torchdbg.overlay.variants import variants_that_run
 from torchdbg.process.torch_install import TorchInstall
+from torchdbg.source.libraries import why_out_of_reach
 from torchdbg.source.tree import SourceMismatch, SourceTree
 from torchdbg.symbols.binary import Binary
 
@@ -39,7 +40,7 @@ class WheelRecipe(Recipe):
         except SourceMismatch as error:
             if not edited:
                 raise
-            raise TorchdbgError(f"{_HEADER_ADVICE}: {error}") from error
+            raise TorchdbgError(f"{_HEADER_ADVICE}: {error.evidence}. Undo that edit.") from error
         own = [each for each in headers if each.is_relative_to(root)]
         if edited and (changed := Originals(self.torch, self.tree).changed(own)):
             raise TorchdbgError(f"{_HEADER_ADVICE}: {changed[0]} was edited. Undo that edit.")
@@ -71,7 +72,9 @@ class WheelRecipe(Recipe):
             return "it comes with Python's development files: `apt install python3-dev`"
         if header.startswith("numpy/"):
             return "`pip install numpy` beside torch gives it"
-        if self._is_generated and self.tree is None:
+        if reason := why_out_of_reach(header):
+            return reason
+        if self.tree is None:
             return "`torchdbg source fetch` gets the source"
         return (
             f"`torchdbg source fetch {self.label}` gets the submodules that it needs; "
@@ -96,8 +99,8 @@ def recipes(
     if not variants or not (is_named or _OTHER_FOLDERS.isdisjoint(relative.parts)):
         raise OverlayRefused(source, f"it is not one of the files in {host.path.name}")
     wheel_flags.check_defines(source, host)
-    roots = list(dict.fromkeys([root, *([tree.root] if tree else [])]))
-    flags = wheel_flags.compile_flags(torch, host, roots)
+    folders = [root / "aten/src", root, *(tree.include_folders if tree else [])]
+    flags = wheel_flags.compile_flags(torch, host, list(dict.fromkeys(folders)))
     built_by = int(wheel_flags.WheelBuild.of(torch).gcc or 0)
     return [
         WheelRecipe(
