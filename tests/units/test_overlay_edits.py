@@ -9,6 +9,7 @@ import overlaying
 from harness import line_of
 from overlaying import edit
 from torchdbg.errors import TorchdbgError
+from torchdbg.overlay.members import changed_classes
 from toy_library import Toy, second_results
 
 MOVED_LINES = ("#include <string>\n", "#include <string>\n#include <iostream>\n\n\n")
@@ -54,6 +55,7 @@ class TestOnTheToy:
             ("= make_greeting();", '= make_greeting() + "!";', "line {0} has changed, but it ran"),
             ("long counter;", "long counter, more = std::rand();", "line {0} has changed, but it"),
             ("static Registration registration(", "// (", "ran once at start-up"),
+            ("struct Registration {", "struct Registration { int n;", "members of Registration"),
             ("long counter;", "int counter;", "counter takes 8 bytes in libtoy.so and 4"),
             (*BUDGET, "the initial value of budget has changed"),
             ("per_thread = 100", "per_thread = 7", "the initial value of per_thread has changed"),
@@ -104,6 +106,36 @@ class TestOnTheToy:
         toy.overlay(host=options["host"])
         with pytest.raises(TorchdbgError, match="ran once at start-up"):
             toy.overlay((REGISTRATION, first + REGISTRATION), **options)
+
+
+CLASS = b"""
+template <class T> struct Node final : Base<T> {
+ public:
+  Node() : size{1} { int local; }
+  std::function<void(int)> hook;
+  int size{0};  // As in a comment;
+ private:
+  T limit = make(3);
+  static int count;
+};
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_changed"),
+    [
+        (b"int size", b"long size", True),
+        (b"std::function<void(int)> hook;", b"", True),
+        (b"T limit", b"T more, limit", True),
+        (b"Base<T>", b"Other<T>", True),
+        (b"int local;", b"long local, more;", False),
+        (b"make(3)", b"make(4)", False),
+        (b"static int count;", b"int f() const; void g() { int x; } static long count;", False),
+        (b"a comment;", b"long x;", False),
+    ],
+)
+def test_which_edits_change_a_layout(old, new, is_changed):
+    assert changed_classes(CLASS, CLASS.replace(old, new)) == ["Node"] * is_changed
 
 
 FILE = "c10/core/DeviceType.cpp"

@@ -8,7 +8,7 @@ from pathlib import Path
 from torchdbg import cache
 from torchdbg._native import Symbol
 from torchdbg.errors import TorchdbgError
-from torchdbg.overlay import initial_values, store
+from torchdbg.overlay import initial_values, members, store
 from torchdbg.overlay.compiler import Compiler
 from torchdbg.overlay.fingerprints import Fingerprint, LineMoves, fingerprints, stable_name
 from torchdbg.overlay.matching import GUARD_PREFIX, LAMBDA, Matching, Original
@@ -74,6 +74,9 @@ class Edit:
         self._differing: set[str] = set()
         self._changed = self._own
         if baseline:
+            for name in members.changed_classes(baseline.text, text):
+                reason = f"the members of {name} have changed, and objects may have the old ones"
+                raise EditRefused(recipe, reason)
             self._compare(baseline, LineMoves(baseline.text, text, assembly.line_constants()))
         # Lambdas are named by number, and laid out by the function that makes them.
         plain = (n for n, each in definitions.items() if each.is_function and not LAMBDA.search(n))

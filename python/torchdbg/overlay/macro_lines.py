@@ -22,6 +22,11 @@ _QUOTED_MARK = re.compile(r"__TORCHDBG_LINE_\d+__ ?")
 _LINE_MARKER = re.compile(r'^# (\d+) ("[^\n]*")[ \d]*\n', re.MULTILINE)
 
 
+def tokens(source: str) -> list[str]:
+    """Without comments and directives. A macro's name comes with its opening bracket."""
+    return [token[0] for token in _SOURCE_TOKEN.finditer(source) if not token["ignored"]]
+
+
 @functools.lru_cache(maxsize=1)
 def mark(source: str) -> str:
     """The source with marks. No line moves, so __LINE__ means what it did."""

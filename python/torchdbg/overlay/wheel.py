@@ -100,6 +100,7 @@ def recipes(
         raise OverlayRefused(source, f"it is not one of the files in {host.path.name}")
     wheel_flags.check_defines(source, host)
     folders = [root / "aten/src", root, *(tree.include_folders if tree else [])]
+    folders.append(root / "third_party/valgrind-headers")
     flags = wheel_flags.compile_flags(torch, host, list(dict.fromkeys(folders)))
     built_by = int(wheel_flags.WheelBuild.of(torch).gcc or 0)
     return [
