@@ -79,7 +79,7 @@ need_demo_torch() {
 
 # need_test_environments: torchdbg, and each torch that the tests debug.
 need_test_environments() {
-  local versions python stamp packages=(expecttest ninja setuptools)
+  local versions python stamp packages=(expecttest ninja packaging setuptools)
   need_torchdbg '[dev]'
   need_programs git:git setpriv:util-linux
   for versions in 2.6.0:3.11 2.6.0:3.12 2.13.0:3.11; do
@@ -98,7 +98,8 @@ need_conda_torch() {
   [ ! -e "$home/.ready" ] || return 0
   command -v micromamba >/dev/null || die "micromamba is needed, for conda-forge's torch."
   say "installing conda-forge's torch $1 in $home"
+  # It leaves pybind11 unpinned, and the bindings need the headers that they were built with.
   micromamba create -q -y -p "$home" --override-channels -c conda-forge \
-    python=3.12 "pytorch=$1=cpu_generic*" numpy >&2
+    python=3.12 "pytorch=$1=cpu_generic*" "pybind11<3" numpy >&2
   touch "$home/.ready"
 }

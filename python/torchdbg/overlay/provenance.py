@@ -68,7 +68,7 @@ def check_third_parties(
             raise OverlayRefused(
                 recipe.source,
                 f"it uses pybind11, whose headers here are of another release than the one in "
-                f"{recipe.host.path.name}",
+                f"{recipe.host.path.name} (conda does not pin it: install the one of torch's time)",
             )
 
 

@@ -2,11 +2,15 @@
 
 op_samples.py record FOLDER         saves the plain wheel's results
 op_samples.py compare FOLDER JOB    compares them with the overlays', and writes FOLDER/found.json
+
+ONLY_OPS, a regular expression, narrows the entries down when one differs.
 """
 
 import faulthandler
 import json
+import os
 import pickle
+import re
 import sys
 import warnings
 from pathlib import Path
@@ -102,6 +106,8 @@ def main(mode, folder, job=None):
     patcher = Patcher(job) if mode == "compare" else None
     found = {"entries": 0, "samples": 0, "raised": 0, "differences": []}
     for number, op in enumerate(op_db):
+        if not re.search(os.environ.get("ONLY_OPS", ""), op.full_name):
+            continue
         supported = op.supported_dtypes("cpu")
         dtypes = [each for each in DTYPES if each in supported] or sorted(supported, key=str)[:1]
         print(op.full_name, flush=True)
