@@ -23,6 +23,10 @@ from toy_patcher import Patcher
 
 DTYPES = (torch.float32, torch.float64, torch.bfloat16, torch.complex64, torch.int64, torch.bool)
 SAMPLES_PER_DTYPE = 8
+# Switching the overlays on and off takes a while.
+ENTRIES_AT_ONCE = 25
+# Their results are whatever the memory held.
+UNINITIALISED = re.compile(r"(new_)?empty(_like|_strided|_permuted)?|resize_(as_)?")
 
 
 def samples(op, dtype):
@@ -89,8 +93,7 @@ def difference(op, plain, overlaid):
                 return f"{theirs!r:.200} became {ours!r:.200}"
         elif (theirs[0], theirs[1].shape) != (ours[0], ours[1].shape):
             return f"{theirs[0]} {theirs[1].shape} became {ours[0]} {ours[1].shape}"
-        # Those of `empty` and its like are whatever the memory held.
-        elif not op.has_nondeterministic_output:
+        elif not UNINITIALISED.fullmatch(op.name):
             try:
                 limits = tolerance(op, theirs[0])
                 torch.testing.assert_close(ours[1], theirs[1], equal_nan=True, **limits)
@@ -99,38 +102,48 @@ def difference(op, plain, overlaid):
     return None
 
 
+def cases(op):
+    supported = op.supported_dtypes("cpu")
+    dtypes = [each for each in DTYPES if each in supported] or sorted(supported, key=str)[:1]
+    return [(op, dtype, *each) for dtype in dtypes for each in enumerate(samples(op, dtype))]
+
+
+def run_all(batch, patcher):
+    if patcher:
+        patcher.switch(True)
+    results = []
+    for op, _, _, sample in batch:
+        print(op.full_name, flush=True)
+        results.append(run(op, sample))
+    if patcher:
+        patcher.switch(False)
+    return [list(map(storable, each)) for each in results]
+
+
 def main(mode, folder, job=None):
     faulthandler.enable()
     warnings.simplefilter("ignore")
     torch.set_num_threads(2)
     patcher = Patcher(job) if mode == "compare" else None
-    found = {"entries": 0, "samples": 0, "raised": 0, "differences": []}
-    for number, op in enumerate(op_db):
-        if not re.search(os.environ.get("ONLY_OPS", ""), op.full_name):
-            continue
-        supported = op.supported_dtypes("cpu")
-        dtypes = [each for each in DTYPES if each in supported] or sorted(supported, key=str)[:1]
-        print(op.full_name, flush=True)
+    ops = [op for op in op_db if op.supported_dtypes("cpu")]
+    found = {"cpu_entries": len(ops), "entries": 0, "samples": 0, "raised": 0, "differences": []}
+    ops = [op for op in ops if re.search(os.environ.get("ONLY_OPS", ""), op.full_name)]
+    for start in range(0, len(ops), ENTRIES_AT_ONCE):
         # Both runs make their inputs with the plain wheel, so that they are the very same.
-        cases = [(dtype, *each) for dtype in dtypes for each in enumerate(samples(op, dtype))]
-        if patcher:
-            patcher.switch(True)
-        results = [run(op, sample) for _, _, sample in cases]
-        if patcher:
-            patcher.switch(False)
-        results = [list(map(storable, each)) for each in results]
-        saved = Path(folder, f"{number}.pickle")
+        batch = [case for op in ops[start : start + ENTRIES_AT_ONCE] for case in cases(op)]
+        results = run_all(batch, patcher)
+        saved = Path(folder, f"{start}.pickle")
         if not patcher:
             saved.write_bytes(pickle.dumps(results))
             continue
-        found["entries"] += bool(cases)
-        for case, plain, ours in zip(cases, pickle.loads(saved.read_bytes()), results, strict=True):
-            found["samples"] += 1
-            found["raised"] += any(str(each).startswith("raised") for each in plain[-1:])
+        found["entries"] += len({id(op) for op, *_ in batch})
+        found["samples"] += len(batch)
+        for case, plain, ours in zip(batch, pickle.loads(saved.read_bytes()), results, strict=True):
+            op, dtype, number, _ = case
+            found["raised"] += any(isinstance(e, str) and "raised" in e for e in plain)
             if text := difference(op, plain, ours):
-                found["differences"].append(f"{op.full_name} {case[0]} #{case[1]}: {text}")
+                found["differences"].append(f"{op.full_name} {dtype} #{number}: {text}")
     if patcher:
-        found["cpu_entries"] = sum(bool(op.supported_dtypes("cpu")) for op in op_db)
         Path(folder, "found.json").write_text(json.dumps(found | {"entered": patcher.entered()}))
 
 
