@@ -17,17 +17,17 @@ SAMPLES = Path(__file__).parent / "programs" / "op_samples.py"
 REPORT = ROOT / "build" / "overlay-survey.md"
 
 
-def run_samples(python, *arguments):
+def run_samples(python, *arguments, **environment):
     done = subprocess.run(
         [python, SAMPLES, *arguments],
-        env=overlaying.patcher_environment(),
+        env=overlaying.patcher_environment() | environment,
         capture_output=True,
         text=True,
     )
     assert done.returncode == 0, f"in {done.stdout.split()[-1:]}:\n{done.stderr[-4000:]}"
 
 
-def write_report(native, loaded, refused, found):
+def write_report(native, loaded, refused, found, verdicts):
     def short(path):
         return Path(path).relative_to(native)
 
@@ -39,11 +39,15 @@ def write_report(native, loaded, refused, found):
         f"| Loaded files entered | {entered} ({entered / len(loaded):.0%}) |",
         f"| Entries of op_db with CPU samples | {found['entries']} of {found['cpu_entries']} |",
         f"| Samples | {found['samples']}, of which {found['raised']} raise on the plain wheel |",
-        f"| Samples that differ | {len(found['differences'])} |",
+        f"| Samples beyond tolerance of the wheel | {len(verdicts)} |",
+        f"| ... and of its kernels without multiply-add too | {sum(map(bool, verdicts.values()))} |",
         "\nRefused:\n",
         *(f"- {short(file)}: {reason}" for file, reason in refused.items()),
         f"\nNot entered: {', '.join(idle)}\n",
-        *(f"- {each}" for each in found["differences"]),
+        *(
+            f"- {text}\n  Without multiply-add: {each or 'agrees'}"
+            for text, each in verdicts.items()
+        ),
     ]
     REPORT.parent.mkdir(exist_ok=True)
     REPORT.write_text("\n".join(lines) + "\n")
@@ -67,9 +71,14 @@ def test_survey(old_torch, source, tmp_path):
     run_samples(old_torch, "record", tmp_path)
     run_samples(old_torch, "compare", tmp_path, job)
     found = json.loads((tmp_path / "found.json").read_text())
-    write_report(native, loaded, refused, found)
+    # -O0 does not fuse multiply-add, which the user is told, and a few samples magnify that. They
+    # must then agree with the wheel's own kernels for CPUs that cannot fuse.
+    run_samples(old_torch, "judge", tmp_path, ATEN_CPU_CAPABILITY="default")
+    verdicts = json.loads((tmp_path / "verdicts.json").read_text())
+    write_report(native, loaded, refused, found, verdicts)
 
-    assert not found["differences"]
+    assert not any(verdicts.values())
+    assert len(verdicts) < 0.002 * found["samples"]
     assert found["entries"] == found["cpu_entries"]
     assert found["raised"] < 0.02 * found["samples"]
     assert len(loaded) >= 0.9 * len(files)

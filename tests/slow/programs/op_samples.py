@@ -2,6 +2,7 @@
 
 op_samples.py record FOLDER         saves the plain wheel's results
 op_samples.py compare FOLDER JOB    compares them with the overlays', and writes FOLDER/found.json
+op_samples.py judge FOLDER          compares those that differ again, with this plain run
 
 ONLY_OPS, a regular expression, narrows the entries down when one differs.
 """
@@ -42,6 +43,10 @@ def tensors(*trees):
     return [each for each in tree_leaves(trees) if isinstance(each, torch.Tensor)]
 
 
+def inputs_of(sample):
+    return tensors(sample.input, sample.args, sample.kwargs)
+
+
 def run(op, sample):
     """The outputs and then the gradients. An error is a result too."""
     torch.manual_seed(1)
@@ -49,8 +54,7 @@ def run(op, sample):
     try:
         output = op(sample.input, *sample.args, **sample.kwargs)
         results += tree_leaves(tuple(output) if isinstance(output, tuple) else output)
-        inputs = tensors(sample.input, sample.args, sample.kwargs)
-        inputs = [each for each in inputs if each.requires_grad]
+        inputs = [each for each in inputs_of(sample) if each.requires_grad]
         outputs = tensors(sample.output_process_fn_grad(output)) if inputs else []
         if outputs := [each for each in outputs if each.requires_grad]:
             weights = [torch.ones_like(each) for each in outputs]
@@ -63,7 +67,8 @@ def run(op, sample):
 def storable(value):
     if not isinstance(value, torch.Tensor):
         return value if isinstance(value, int | float | complex) else repr(value)
-    dense = value.detach().to_dense().resolve_conj().resolve_neg()
+    # An efficient zero tensor has no memory until it is cloned.
+    dense = value.detach().clone().to_dense().resolve_conj().resolve_neg()
     wide = {torch.complex32: torch.complex64, torch.bfloat16: torch.float32}.get(dense.dtype)
     return dense.dtype, dense.to(wide or dense.dtype).numpy().copy()
 
@@ -120,13 +125,25 @@ def run_all(batch, patcher):
     return [list(map(storable, each)) for each in results]
 
 
-def main(mode, folder, job=None):
-    faulthandler.enable()
-    warnings.simplefilter("ignore")
-    torch.set_num_threads(2)
+def judge(folder):
+    """Another CPU variant draws slightly other numbers, so the inputs are the saved ones."""
+    verdicts = {}
+    for text, (index, dtype, number, inputs, ours) in torch.load(
+        Path(folder, "differing.pt"), weights_only=False
+    ).items():
+        op = op_db[index]
+        sample = samples(op, dtype)[number]
+        for tensor, saved in zip(inputs_of(sample), inputs, strict=True):
+            tensor.data = saved
+        verdicts[text] = difference(op, list(map(storable, run(op, sample))), ours)
+    Path(folder, "verdicts.json").write_text(json.dumps(verdicts))
+
+
+def survey(mode, folder, job=None):
+    differing = {}
     patcher = Patcher(job) if mode == "compare" else None
     ops = [op for op in op_db if op.supported_dtypes("cpu")]
-    found = {"cpu_entries": len(ops), "entries": 0, "samples": 0, "raised": 0, "differences": []}
+    found = {"cpu_entries": len(ops), "entries": 0, "samples": 0, "raised": 0}
     ops = [op for op in ops if re.search(os.environ.get("ONLY_OPS", ""), op.full_name)]
     for start in range(0, len(ops), ENTRIES_AT_ONCE):
         # Both runs make their inputs with the plain wheel, so that they are the very same.
@@ -139,13 +156,23 @@ def main(mode, folder, job=None):
         found["entries"] += len({id(op) for op, *_ in batch})
         found["samples"] += len(batch)
         for case, plain, ours in zip(batch, pickle.loads(saved.read_bytes()), results, strict=True):
-            op, dtype, number, _ = case
+            op, dtype, number, sample = case
             found["raised"] += any(isinstance(e, str) and "raised" in e for e in plain)
             if text := difference(op, plain, ours):
-                found["differences"].append(f"{op.full_name} {dtype} #{number}: {text}")
+                index = next(n for n, each in enumerate(op_db) if each is op)
+                inputs = [each.detach() for each in inputs_of(sample)]
+                title = f"{op.full_name} {dtype} #{number}: {text}"
+                differing[title] = index, dtype, number, inputs, ours
     if patcher:
+        torch.save(differing, Path(folder, "differing.pt"))
         Path(folder, "found.json").write_text(json.dumps(found | {"entered": patcher.entered()}))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    faulthandler.enable()
+    warnings.simplefilter("ignore")
+    torch.set_num_threads(2)
+    if sys.argv[1] == "judge":
+        judge(sys.argv[2])
+    else:
+        survey(*sys.argv[1:])
