@@ -161,7 +161,11 @@ class View:
             self.show_frame()
         else:
             self._show_line(frame)
-        is_arrival = stop.reason is Reason.BREAKPOINT or stop.detail or not (stop.returned or frame.is_operator)
+        is_arrival = (
+            stop.reason is Reason.BREAKPOINT
+            or stop.detail
+            or not (stop.returned or frame.is_operator)
+        )
         if frame.call and frame.line is None and is_arrival and not (self.index or stop.changes):
             self._show_arguments(frame, frame.call)
         if stop.reason is not Reason.STEP or stop.entered:
@@ -213,6 +217,9 @@ class View:
         if not all(each.is_caught for each in stop.changes):
             say("It was written outside every operator, as by NumPy, some time before ", chain)
         else:
+            # An optimised kernel does its writing in a loop that has a helper's name.
+            kernels = (f for f in self.stack.frames if f.function.startswith("at::native::"))
+            frame = frame if frame.line or frame.is_operator else next(kernels, frame)
             function = "" if frame.is_operator else f"{frame.function}{_where(frame)}"
             say("Written by ", style(", in ".join(filter(None, (chain, function))), bold=True))
         place = stop.calls[-1].place if stop.calls else None

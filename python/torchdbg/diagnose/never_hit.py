@@ -58,8 +58,9 @@ _BACKENDS = (
 @dataclass(frozen=True)
 class Evidence:
     catalog: Catalog
-    # None if nothing was counting.
+    # What has run since the breakpoint was set, or None if nothing was counting; and before.
     tally: Tally | None
+    earlier: Counter[str]
     has_children: bool
 
 
@@ -80,12 +81,15 @@ def operator_reasons(wanted: Selection, condition: str | None, evidence: Evidenc
     if tally is None:
         return ["No operator has run since it was set."]
     if count := sum(n for title, n in tally.in_main.items() if wanted.covers(title)):
-        unless = "its condition never held, or that was before" if condition else "that was before"
-        return [f"{wanted} ran {_times(count)}, but {unless} the breakpoint was in place."]
+        but = "its condition never held" if condition else "the breakpoint was not in place"
+        return [f"{wanted} ran {_times(count)}, but {but}."]
+    if count := sum(n for title, n in evidence.earlier.items() if wanted.covers(title)):
+        return [f"{wanted} ran {_times(count)}, but only before the breakpoint was set."]
     if count := sum(n for title, n in tally.in_children.items() if wanted.covers(title)):
         return [f"{wanted} ran {_times(count)}, but in another process. {_WORKERS}"]
-    found = list(_other_backends(wanted.name, tally))
-    if relatives := _relatives(wanted.name, tally.in_main):
+    relatives = _relatives(wanted.name, tally.in_main)
+    found = [] if relatives else list(_other_backends(wanted.name, tally))
+    if relatives:
         kind = (
             "overload" if any(each.startswith(wanted.name + ".") for each in relatives) else "form"
         )
@@ -106,6 +110,9 @@ def code_reasons(code: Code, condition: str | None, evidence: Evidence) -> list[
         found += _other_variant(code, evidence.catalog, tally)
         found += _by_operators(code, evidence.catalog, tally)
         found += [] if found else _in_children(code, evidence.catalog, tally)
+        before = Counter({t: evidence.earlier[t] for t in _served(code, evidence.catalog)})
+        if not found and +before:
+            found.append(f"{_listed(+before)} ran, but only before the breakpoint was set.")
     if code.may_be_inlined and not found:
         file = PurePosixPath(code.files[0]).name if code.files else "FILE.cpp"
         found.append(
@@ -163,7 +170,7 @@ def _by_operators(code: Code, catalog: Catalog, tally: Tally) -> Iterator[str]:
         elif code.line:
             yield f"Its function was called, as {title}, but did not come by this line."
         else:
-            yield f"{title} ran {_times(count)}, but for other tensors or before it was in place."
+            yield f"{title} ran {_times(count)}, but for other tensors, or while it was not in place."
         return
     if elsewhere := Counter({t: tally.in_children[t] for t in served if tally.in_children[t]}):
         yield f"{_listed(elsewhere)} ran in another process. {_WORKERS}"

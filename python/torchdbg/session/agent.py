@@ -22,6 +22,7 @@ class Agent:
         self.serial = 0
         self.step_serial = 0
         self.applied = 0
+        self._urgent_serial = 0
         self._mailbox: tuple[int, int] = hello["mailbox"], hello["mailbox_size"]
         self._state: Message = {"breakpoints": [], "step": None, "skip_libraries": True}
         self._last_request = 0
@@ -33,7 +34,8 @@ class Agent:
 
     @property
     def is_behind(self) -> bool:
-        return self.applied < self.serial
+        """Whether it lacks orders that could make it stop. A stop too many is only resumed."""
+        return self.applied < self._urgent_serial
 
     def update(self, **changes: Any) -> None:
         state = self._state | changes
@@ -41,6 +43,8 @@ class Agent:
         if state != self._state or changes.get("step"):
             self._state = state
             self.serial += 1
+            if changes != {"step": None}:
+                self._urgent_serial = self.serial
             if "step" in changes:
                 self.step_serial = self.serial
             self.connection.send(self._message())

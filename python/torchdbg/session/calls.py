@@ -26,8 +26,8 @@ def divert(
 ) -> None:
     """When the process next runs, the thread calls `function(text, number)` and comes back.
 
-    All threads run meanwhile, so the call can wait for their locks. `on_return` finds the thread
-    back at its present place, and gdb then steps over any breakpoint that is there.
+    All threads run meanwhile, so the call can wait for their locks. Our traps at the thread's
+    present place hear of it again afterwards, but gdb steps over the user's breakpoints there.
     """
     call = StubCall(top.pc, top.sp)
     debugger = native.debugger
@@ -41,6 +41,8 @@ def divert(
         native.remove_traps(traps)
         native.diverted.discard(thread.number)
         on_return(*struct.unpack("<2Q", results))
+        if thread.number not in native.diverted and (again := native.trap_at(thread, top)):
+            native.run_traps(again)
         return True
 
     traps = native.add_traps([stub + call.RETURN_OFFSET], returned, thread)

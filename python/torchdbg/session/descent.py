@@ -104,7 +104,8 @@ class Descent:
             self._process.native.remove_traps(self._implementation_traps)
             self._process.placement.watcher.stop_thread(self._ident, Event.START)
             self._awaited = None
-        if Event.START not in activity.events or _TRIVIAL.match(activity.calls[-1].name):
+        is_new = Event.START in activity.events and not self._awaited
+        if not is_new or _TRIVIAL.match(activity.calls[-1].name):
             return False
         if self._await(activity.calls[-1], halt.thread) or self._has_extensions:
             return False
@@ -172,9 +173,9 @@ class Descent:
         if overlay in overlays.failed:
             raise TorchdbgError(overlays.failed[overlay])
         if overlay not in overlays.installed:
-            if not overlays.load_here(overlay, halt.thread, halt.top, lambda: self._enter(halt)):
+            if not overlays.load_here(overlay, halt.thread, halt.top):
                 raise TorchdbgError("no code can be loaded while a library is starting up")
-            return True
+            return True  # It comes back to this door.
         library = process.native.unwinder.modules.of(overlay.library)
         assert library is not None
         return self._land(halt, library, library.bias + own.address)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -34,6 +35,7 @@ class Explainer:
         self._context = context
         self.has_children = False
         self._tally_file: int | None = None
+        self._earlier: dict[int, Counter[str]] = {}
         self._released: list[Breakpoint] = []
 
     def open_tally(self, folder: Path) -> None:
@@ -45,6 +47,10 @@ class Explainer:
     def close(self) -> None:
         if self._tally_file is not None:
             os.close(self._tally_file)
+
+    def note_new(self, breakpoint: Breakpoint, main: Process) -> None:
+        if counted := self._tally(main):
+            self._earlier[breakpoint.number] = counted.in_main
 
     @property
     def unhit(self) -> list[Breakpoint]:
@@ -89,7 +95,10 @@ class Explainer:
         own = target.file if isinstance(target, ExtensionLine) else own
         if own and is_pending:
             return [f"No extension that is known to be built from {own} has been loaded."]
-        evidence = Evidence(self._context.catalog, self._tally(main), self.has_children)
+        counted, earlier = self._tally(main), self._earlier.get(breakpoint.number, Counter())
+        if counted:
+            counted.in_main -= earlier
+        evidence = Evidence(self._context.catalog, counted, earlier, self.has_children)
         if isinstance(target, OperatorCall):
             return operator_reasons(target.selection, condition, evidence)
         if isinstance(target, ExtensionLine):

@@ -46,6 +46,7 @@ class Native:
         self._loop = loop
         self._owner = owner
         self._traps: dict[int, Trap] = {}
+        self._trap_places: dict[int, tuple[int, int | None]] = {}
         self._plan: tuple[Plan, Thread] | None = None
         # Threads that are away in the call stub. Their stacks cannot be walked meanwhile.
         self.diverted: set[int] = set()
@@ -91,9 +92,26 @@ class Native:
         """Go on as if the halt had not been."""
         if self._plan is None or self._plan[1].number in self.diverted:
             self.resume()
+        elif unreported := self._unreported_trap(halt, self._plan[1]):
+            self._owner.on_halt(self._without_our_reasons(unreported), interrupted=False)
         else:
             plan = self._plan[0]
             self._advance(lambda: plan.send(halt))
+
+    def _unreported_trap(self, halt: Halt, stepped: Thread) -> Halt | None:
+        """Another thread's halt can find the stepped one at a trap, which gdb would step over."""
+        if halt.thread.number == stepped.number:
+            return None
+        return self.trap_at(stepped, self.unwinder.walk(stepped, 1)[0][0])
+
+    def trap_at(self, thread: Thread, top: NativeFrame) -> Halt | None:
+        """The halt that our traps would give the thread where it is."""
+        numbers = tuple(
+            number
+            for number, (address, only) in self._trap_places.items()
+            if address == top.pc and only in (None, thread.number)
+        )
+        return Halt("breakpoint-hit", None, thread, top, numbers, False, None) if numbers else None
 
     def resume(self, command: str = CONTINUE) -> None:
         try:
@@ -196,11 +214,13 @@ class Native:
             halt = halt.without_signal()  # It is the script's own, and goes on to it.
         if halt.reason == "solib-event":
             self._owner.on_libraries()
-        for number in halt.breakpoints:
-            # An earlier trap may have removed this one.
-            if number in self._traps and self._traps[number](halt):
-                return halt.without_breakpoints()
-        return halt
+        return halt.without_breakpoints() if self.run_traps(halt) else halt
+
+    def run_traps(self, halt: Halt) -> bool:
+        """Until one sends the thread elsewhere. An earlier one may have removed a later."""
+        return any(
+            number in self._traps and self._traps[number](halt) for number in halt.breakpoints
+        )
 
     # Stops of our own. These need the process held.
 
@@ -210,13 +230,15 @@ class Native:
         number = thread.number if thread else None
         made: list[int] = self.debugger.request("add_traps", addresses=addresses, thread=number)
         self._traps.update(dict.fromkeys(made, trap))
+        self._trap_places.update(zip(made, ((each, number) for each in addresses), strict=True))
         return made
 
     def remove_traps(self, numbers: list[int]) -> None:
         if numbers:
             self.debugger.request("delete", numbers=numbers)
         while numbers:
-            del self._traps[numbers.pop()]
+            number = numbers.pop()
+            del self._traps[number], self._trap_places[number]
 
     def watch_libraries(self, wanted: bool) -> None:
         if wanted != self._watching_libraries:

@@ -85,16 +85,10 @@ class Overlays:
     def _on_entry(self, overlay: Overlay, halt: Halt) -> bool:
         return self.load_here(overlay, halt.thread, halt.top)
 
-    def load_here(
-        self, overlay: Overlay, thread: Thread, top: NativeFrame, then: Callable[[], object] = tuple
-    ) -> bool:
+    def load_here(self, overlay: Overlay, thread: Thread, top: NativeFrame) -> bool:
         """Send the thread to load the overlay, if it safely can."""
-
-        def on_loaded(complaint: str | None) -> None:
-            self._on_loaded(overlay, complaint)
-            then()
-
         process, path = self._process, str(overlay.library)
+        on_loaded = functools.partial(self._on_loaded, overlay)
         return load_library(process.native, process.read, thread, top, path, on_loaded)
 
     def _on_loaded(self, overlay: Overlay, complaint: str | None) -> None:

@@ -173,6 +173,7 @@ class Session:
 
     def _add(self, target: Target, condition: str | None, temporary: bool) -> Breakpoint:
         made = self.breakpoints.add(target, condition, temporary)
+        self.explainer.note_new(made, self.main)
         try:
             self.update_breakpoints()
         except TorchdbgError:

@@ -105,7 +105,9 @@ class Watcher:
             start, text = self._addresses["torchdbg_watch"], self._setup_text()
             calls.divert(native, halt.thread, halt.top, start, self._on_started, text)
 
-        return load_library(native, process.read, halt.thread, halt.top, str(wire.LIBRARY), on_loaded)
+        return load_library(
+            native, process.read, halt.thread, halt.top, str(wire.LIBRARY), on_loaded
+        )
 
     def _on_started(self, succeeded: int, _: int) -> None:
         if not succeeded:

@@ -6,6 +6,7 @@ to the watcher, which looks before and after each operator that is given their s
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING, Any
 
 from torchdbg import machine
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from torchdbg.session.process import Process
 
 _MOST_BYTES = 1 << 28
+_FREEING = re.compile(r"StorageImpl::(~|release_resources)|^(c|__libc_)?free$|_dealloc$")
+_NEAR_FRAMES = 6
 
 
 def elements_of(expression: str, value: Value) -> Elements:
@@ -63,7 +66,7 @@ class Watches:
         guards = {
             n: [each.tensor.storage] * bool(each.tensor.storage) for n, each in watched.items()
         }
-        free = machine.DEBUG_REGISTERS - sum(map(len, guards.values()))
+        free = machine.DEBUG_REGISTERS - len({word for each in guards.values() for word in each})
         words, by_operator = {}, {}
         for number, each in sorted(watched.items(), key=lambda pair: bool(pair[1].tensor.storage)):
             fits = len(_words(each.span)) <= free
@@ -107,7 +110,7 @@ class Watches:
             is_exact = not set(self._registers[number]).isdisjoint(halt.breakpoints)
             if not (is_exact or (Event.WATCH in activity.events and number in self.by_operator)):
                 continue
-            if not self._is_alive(number):
+            if not self._is_alive(number) or (is_exact and self._is_being_freed(halt)):
                 ended.append(number)
             elif change := self._change(number, is_exact or Event.ENDING in activity.events):
                 hits.append(number)
@@ -130,6 +133,12 @@ class Watches:
         except ReadError:
             return False
         return is_same and now.start <= elements.span.start and elements.span.stop <= now.stop
+
+    def _is_being_freed(self, halt: Halt) -> bool:
+        """The allocator keeps its lists in freed memory, and the storage lets go only after."""
+        unwinder = self._process.native.unwinder
+        frames = unwinder.walk(halt.thread, _NEAR_FRAMES)[0]
+        return any(_FREEING.search(unwinder.describe(each).function) for each in frames)
 
     def _change(self, number: int, is_caught: bool) -> Change | None:
         import numpy as np

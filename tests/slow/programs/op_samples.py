@@ -69,7 +69,9 @@ def tolerance(op, dtype):
         for decorator in getattr(each, "decorators", [each]):
             if isinstance(decorator, common_device_type.precisionOverride):
                 atol = max(atol, decorator.d.get(dtype, 0))
-            elif isinstance(decorator, common_device_type.toleranceOverride) and dtype in decorator.d:
+            elif (
+                isinstance(decorator, common_device_type.toleranceOverride) and dtype in decorator.d
+            ):
                 rtol, atol = max(rtol, decorator.d[dtype].rtol), max(atol, decorator.d[dtype].atol)
     return {"rtol": rtol, "atol": atol}
 
