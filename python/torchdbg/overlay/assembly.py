@@ -14,6 +14,11 @@ _CONSTANT = re.compile(r"\t(?:movl|movq|pushq)\t\$(\d+)")
 _DECLARATIONS = frozenset([".globl", ".weak", ".hidden", ".local", ".type", ".size", ".protected"])
 _PLAIN_DATA = frozenset([".ascii", ".base64", ".byte", ".string", ".value", ".zero"])
 _DATA = _PLAIN_DATA | {".quad", ".long", ".cfi_lsda", ".cfi_personality"}
+# Half of all lines. They name nothing, and none is the last of its definition.
+_PLAIN_LINES = (
+    *(".LF", ".LB", ".LE", ".LV", "\t.cfi_def", "\t.cfi_off", "\t.cfi_start", "\t.cfi_end"),
+    *("\t.uleb128", "\tmovq\t%r", "\tmovq\t-", "\tleaq\t-", "\tpushq\t%", "\tpopq", "\tleave"),
+)
 _READ_ONLY = (".rodata", ".lrodata")
 
 
@@ -36,11 +41,6 @@ class Definition:
     def is_variable(self) -> bool:
         is_label = self.name.startswith((".L", "DW.ref."))
         return not (self.is_function or is_label or self.section.startswith(_READ_ONLY))
-
-    @property
-    def is_constant(self) -> bool:
-        """A constant that holds addresses is a variable to the loader."""
-        return self.section.startswith(_READ_ONLY) or ".rel.ro" in self.section
 
     @property
     def is_thread_local(self) -> bool:
@@ -150,6 +150,8 @@ class Assembly:
         section, section_index, line_number, in_code = "", 0, 0, False
         functions: set[str] = set()
         for index, line in enumerate(self.code):
+            if line.startswith(_PLAIN_LINES) and "@" not in line and "(%rip)" not in line:
+                continue
             if not line.startswith("\t"):
                 name = line.removesuffix(":")
                 if line.endswith(":") and _NAME.fullmatch(name):
