@@ -170,7 +170,7 @@ def _by_operators(code: Code, catalog: Catalog, tally: Tally) -> Iterator[str]:
         elif code.line:
             yield f"Its function was called, as {title}, but did not come by this line."
         else:
-            yield f"{title} ran {_times(count)}, but for other tensors, or while it was not in place."
+            yield f"{title} ran {_times(count)}, but on other tensors or with it not in place."
         return
     if elsewhere := Counter({t: tally.in_children[t] for t in served if tally.in_children[t]}):
         yield f"{_listed(elsewhere)} ran in another process. {_WORKERS}"

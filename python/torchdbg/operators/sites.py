@@ -118,8 +118,8 @@ class Sites:
                     return Site(name, relative, max(lines, default=None), origin.variant or None)
         variant = places[0].variant if places else None
         # A file with no local symbols leaves no trace, so between two others it could be a third.
-        file = "perhaps " * (len(places) > 1) + " or ".join(each.path for each in places)
-        return Site(name, file or None, None, variant or None)
+        guess = "perhaps " * (len(places) > 1) + " or ".join(each.path for each in places)
+        return Site(name, guess or None, None, variant or None)
 
     def _cpu_kernels(self, operator: Operator, keys: list[str], site: Site) -> tuple[Site, ...]:
         if not (site.function and any(re.match(r"(Quantized)?CPU|Composite", key) for key in keys)):

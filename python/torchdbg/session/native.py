@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from torchdbg import cancel
 from torchdbg.errors import TorchdbgError
-from torchdbg.gdb.debugger import PAUSE_SIGNALS, Debugger, Halt, Thread
+from torchdbg.gdb.debugger import PAUSE_SIGNALS, Debugger, Halt, NativeFrame, Thread
 from torchdbg.gdb.mi import GdbDied, GdbError
 from torchdbg.process import ptrace
 from torchdbg.session.loop import Loop
