@@ -146,14 +146,14 @@ const Place* interned(int64_t line, const char* module_type, bool is_importing) 
 }
 
 // The line is the innermost that is the user's own, or else the innermost of all.
-const Place* read_frames(bool with_module) {
+const Place* read_frames() {
   Object modules[kMostModules];
   size_t module_count = 0;
   int64_t line = -1;
   bool is_users = false, is_importing = false;
   Object frame = python.frame();
   python.retain(frame);
-  while (frame && (with_module || !is_users)) {
+  while (frame) {
     const Owned held(frame), code(python.code(frame)), name(python.attribute(code, names.name));
     if (!is_users) {
       const Owned path(python.attribute(code, names.file));
@@ -166,14 +166,13 @@ const Place* read_frames(bool with_module) {
         line = std::max(python.line(frame), 0);
       }
     }
-    if (with_module && module_count < kMostModules && !std::strcmp(text_of(name), "_call_impl")) {
+    if (module_count < kMostModules && !std::strcmp(text_of(name), "_call_impl")) {
       const Owned locals(python.attribute(frame, names.locals));
       const Owned self(locals ? python.item(locals, names.self) : nullptr);
       if (self) modules[module_count++] = self;  // Its frame keeps it alive.
     }
     frame = python.caller(frame);
   }
-  python.release(frame);
   if (line < 0) return nullptr;
   if (module_count) name_modules(modules, module_count);
   return interned(line, module_count ? type_name(modules[0]) : nullptr, is_importing);
@@ -218,7 +217,7 @@ void find_python() {
   }
 }
 
-const Place* python_place(bool with_module) {
+const Place* python_place() {
   if (!python.is_found || !python.is_running() || !python.own_state()) return nullptr;
   const int was_locked = python.lock();
   Object type, value, traceback;
@@ -228,7 +227,7 @@ const Place* python_place(bool with_module) {
     names = {intern("co_filename"), intern("co_name"), intern("f_locals"), intern("self"),
              intern("_modules")};
   }
-  const Place* place = read_frames(with_module);
+  const Place* place = read_frames();
   python.restore_error(type, value, traceback);
   python.unlock(was_locked);
   return place;

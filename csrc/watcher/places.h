@@ -8,7 +8,7 @@ namespace torchdbg {
 void find_python();
 
 // Takes the GIL, but runs no Python code: that could run the script's signal handlers.
-const Place* python_place(bool with_module);
+const Place* python_place();
 
 // This thread's nodes from `first` on were made at the place.
 void remember_nodes(uint64_t first, const Place* place);

@@ -49,7 +49,7 @@ struct Place {
   const char* file;
   int64_t line;
   const char* function;
-  const char* module;  // Null outside every module, or if modules were not asked for.
+  const char* module;  // Null outside every module.
   const char* module_type;
   uint64_t is_importing;  // The line is an import, and the call is made by what it imports.
   uint64_t hash;

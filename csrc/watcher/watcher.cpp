@@ -123,7 +123,7 @@ uint64_t check_watches(const Thread& thread, const Call& call, const Orders& ord
 }
 
 // Under an operator the GIL is left alone: its kernel may hold a lock that the GIL's holder wants.
-void find_place(Call& call, const Call* parent, bool with_module) {
+void find_place(Call& call, const Call* parent) {
   if (call.scope == Scope::kBackward) {
     call.place = place_of_node(field<uint64_t>(call.record, setup.record_forward_thread),
                                field<uint64_t>(call.record, setup.record_sequence));
@@ -133,7 +133,7 @@ void find_place(Call& call, const Call* parent, bool with_module) {
   const bool in_python_node = length > 8 && !std::strcmp(parent->name + length - 8, "Backward");
   call.is_from_python = !parent || (parent->scope == Scope::kFunction && parent->is_from_python) ||
                         (parent->scope == Scope::kBackward && in_python_node);
-  call.place = call.is_from_python ? python_place(with_module) : parent->place;
+  call.place = call.is_from_python ? python_place() : parent->place;
   call.next_node = torch.next_node();
 }
 
@@ -171,17 +171,14 @@ void start(const char* record, Scope scope) {
           false,
           0};
   keep_values(*thread, inputs + given * kIValueSize, call.argument_count);
-  const Orders* orders = control.orders;
-  const bool with_module =
-      setup.trace_limit || control.step_thread || (orders && orders->breakpoint_count);
-  find_place(call, thread->depth ? &call - 1 : nullptr, with_module);
+  find_place(call, thread->depth ? &call - 1 : nullptr);
   std::atomic_signal_fence(std::memory_order_release);
   ++thread->depth;
 
   note_start(*thread, call);
   const bool can_step = call.scope == Scope::kOperator && !(call.place && call.place->is_importing);
   uint64_t events = can_step && is_stepped(*thread, kStart) ? +kStart : 0;
-  if ((orders = control.orders)) {
+  if (const Orders* orders = control.orders) {
     events |= check_breakpoints(*thread, call, *orders) | check_watches(*thread, call, *orders);
   }
   stop_for(*thread, events);

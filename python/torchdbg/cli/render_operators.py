@@ -67,15 +67,17 @@ def description_lines(description: Description) -> Iterator[Line]:
         yield from _kernel_lines(kernel)
     derivative = description.derivative
     label = "  " + "derivative".ljust(_WIDEST_KEYS)
+    keys = {key for each in description.kernels for key in each.keys}
+    if "CompositeImplicitAutograd" in keys and "CPU" not in keys:
+        yield label, "that of the operators that it calls"
+        label = "  " + "for other backends".ljust(_WIDEST_KEYS)
+    elif not derivative:
+        yield label, "no formula in derivatives.yaml"
     if derivative:
         place = f"derivatives.yaml:{derivative['line']}"
         yield label, derivative["node"] or "no backward node", "  ", style(place, dim=True)
         for name, formula in derivative["formulas"].items():
             yield (f"{' ' * len(label)}{name}: {' '.join(str(formula).split())}",)
-    elif any("CompositeImplicitAutograd" in each.keys for each in description.kernels):
-        yield label, "that of the operators that it calls"
-    else:
-        yield label, "no formula in derivatives.yaml"
 
 
 def _kernel_lines(kernel: Kernel) -> Iterator[Line]:

@@ -101,7 +101,8 @@ class NativeStops:
                 process.carried_result = result
                 break
         else:
-            process.note("no caller has lines to stop at, so the process runs on")
+            if mode != "into":  # That one still stops at the next operator.
+                process.note("no caller has lines to stop at, so the process runs on")
         self._run(thread)
 
     def follow_user_command(self) -> None:
