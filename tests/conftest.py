@@ -19,7 +19,10 @@ def pytest_configure():
     # Kept between runs, since overlays take a while. Its entries are keyed by our own code too.
     os.environ["TORCHDBG_CACHE"] = str(environments.HOME / "cache")
     os.environ["TORCHDBG_TRACEBACK"] = "1"
-    for name in ("PYTHONBREAKPOINT", "NO_COLOR", "VIRTUAL_ENV", "CONDA_PREFIX"):
+    # Without bytecode, each start of torch takes twice as long.
+    os.environ["PYTHONPYCACHEPREFIX"] = str(environments.HOME / "bytecode")
+    unwanted = "PYTHONBREAKPOINT PYTHONDONTWRITEBYTECODE NO_COLOR VIRTUAL_ENV CONDA_PREFIX"
+    for name in unwanted.split():
         os.environ.pop(name, None)
     # A background job ignores these, and so would every process that a test starts.
     for number in (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):

@@ -28,7 +28,7 @@ class Net(nn.Module):
 
 torch.manual_seed(0)
 model = Net()
-for step, size in enumerate([2, 6, 2, 7]):
+for step, size in enumerate([2, 6, 2, 7]):  # noqa: B007 - conditions use it
     loss = (model(torch.rand(size, 3)) * 3).square().sum()
     loss.backward()
 print("loss", loss.item())

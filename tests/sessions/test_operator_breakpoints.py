@@ -167,7 +167,9 @@ def test_in_a_running_process(new_torch):
     try:
         target.expect("ready")
         for size in (3, 5):
-            debugger = session("--pid", target.pid, "-b", f"aten::sum if shape == ({size},)")
+            debugger = session(
+                "--pid", target.pid, "-b", f"aten::sum.default if shape == ({size},)"
+            )
             debugger.expect("Breakpoint 1 at")
             target.send(f"{size}" if size == 3 else f"2\n{size}")
             stop = debugger.ask("continue")

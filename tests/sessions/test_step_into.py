@@ -31,7 +31,7 @@ def plain_output(old_torch):
 def test_lands_on_the_implementations_first_line(
     old_torch, source, plain_output, line, function, file, name, shape
 ):
-    commands = ("c", "step", "info args", "bt", "p " + name.partition("[")[0], "finish")
+    commands = ("c", "step", "info args", "bt", f"p {name}", "finish")
     result = batch(old_torch, SEVEN, *commands, breaks=[at(SEVEN, line)])
     number = int(re.search(rf"^at::native::{function} at {file}:(\d+)$", result["step"], re.M)[1])
     text = (source / "aten/src/ATen/native" / file).read_text().split("\n")
@@ -45,13 +45,15 @@ def test_lands_on_the_implementations_first_line(
 
 
 def test_goes_on_into_the_kernel_and_comes_back(old_torch, source):
-    commands = ("c", "step", "s", "bt", "p self", "finish", "fin")
+    commands = ("c", "step", "s", "bt", "p self", "p iter", "p iter.input(1)", "finish", "fin")
     result = batch(old_torch, SEVEN, *commands, breaks=[at(SEVEN, "product =")])
     assert "aten::mul.Tensor(self=float32[2, 3], other=float32[2, 3])" in result["step"]
     assert re.search(r"^at::native::mul_kernel at BinaryOpsKernel.cpp:\d+", result["s"], re.M)
     frames = re.findall(r"^#\d+ +\S+ +(\S+)", result["bt"], re.M)
     assert frames == ["at::native::mul_kernel", "at::native::structured_mul_out::impl", "<module>"]
     assert "min 2 max 2" in result["p self"]
+    assert "input(0): float32 [2, 3] cpu  min 2 max 2" in result["p iter"]
+    assert result["p iter.input(1)"].startswith("float32 [2, 3] cpu  min 4 max 4")
     assert result["finish"].startswith("at::native::structured_mul_out::impl at BinaryOps.cpp")
     assert "Returned: float32 [2, 3] cpu  min 8 max 8" in result["fin"]
 

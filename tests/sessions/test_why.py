@@ -26,7 +26,7 @@ def test_overloads_variants_inlining_and_conditions(new_torch):
     Path("main.py").write_text(
         "import torch\n"
         "x = torch.ones(1, 2, 30, 30)\n"
-        "x * x, x.add_(1), x.clone(), torch.conv2d(x.repeat(4, 1, 1, 1), x)\n"
+        "x * x, x.add_(1), x.clone(), torch.conv2d(torch.ones(4, 2, 30, 30), x)\n"
         "def unused():\n"
         "    return 1\n"
     )
@@ -39,7 +39,7 @@ def test_overloads_variants_inlining_and_conditions(new_torch):
         "at::native::DEFAULT::copy_kernel": "Another CPU variant ran: it is in the DEFAULT code",
         "at::native::slow_conv2d_forward_cpu": "torch.backends.mkldnn.enabled = False",
         "c10::TensorImpl::release_resources if 0": "condition may never have held",
-        "at::TensorBase::is_contiguous": "inlined code",
+        "c10::TensorImpl::set_stride": "inlined code",
         "aten::conv2d if hits == 2": "ran once, but its condition never held",
         "MulBackward0": "No backward pass has run",
         "main.py:5": "The line has not run",
@@ -56,8 +56,8 @@ def test_another_process(new_torch, method):
         "def collate(batch):\n"
         "    return torch.ones(9).flip(0)\n"
         "if __name__ == '__main__':\n"
-        "    options = dict(num_workers=1, collate_fn=collate)\n"
-        f"    list(torch.utils.data.DataLoader([1, 2], multiprocessing_context={method!r}, **options))\n"
+        f"    options = dict(collate_fn=collate, multiprocessing_context={method!r})\n"
+        "    list(torch.utils.data.DataLoader([1, 2], num_workers=1, **options))\n"
     )
     breaks = ["aten::flip", "at::native::flip", "at::native::flip_kernel"]
     found = notes(batch(new_torch, "main.py", "c", breaks=breaks))

@@ -4,7 +4,10 @@ from collections.abc import Iterator
 
 import gdb
 
-SEQUENCES = ("c10::ArrayRef", "c10::HeaderOnlyArrayRef", "std::vector", "c10::SmallVector")
+SEQUENCES = (
+    *("c10::ArrayRef", "c10::HeaderOnlyArrayRef", "c10::SmallVector", "c10::IListRef", "c10::List"),
+    "std::vector",
+)
 OPTIONALS = ("std::optional",)
 
 
@@ -12,7 +15,8 @@ def plain(value: gdb.Value) -> gdb.Value:
     """The value behind a reference."""
     while value.type.strip_typedefs().code in (gdb.TYPE_CODE_REF, gdb.TYPE_CODE_RVALUE_REF):
         value = value.referenced_value()
-    return value
+    is_wrapper = class_name(value.type) == "std::reference_wrapper"
+    return value["_M_data"].dereference() if is_wrapper else value
 
 
 def class_name(kind: gdb.Type) -> str:
@@ -60,6 +64,12 @@ def span(value: gdb.Value) -> tuple[gdb.Value, int]:
         return first, int(value["_M_impl"]["_M_finish"] - first)
     if name == "c10::SmallVector":
         return value["BeginX"].cast(item_type(value.type).pointer()), int(value["Size"])
+    if name == "c10::List":
+        return span(value["impl_"]["target_"].dereference()["list"])
+    if name == "c10::IListRef":
+        form = str(value["tag_"]).rpartition(":")[2].lower()
+        held = value["payload_"][form]
+        return span(held if form == "unboxed" else held.dereference())
     return value["Data"], int(value["Length"])
 
 

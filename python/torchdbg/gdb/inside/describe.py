@@ -57,7 +57,13 @@ def _known_class(value: gdb.Value, depth: int) -> Description | None:
         shown = min(length, _MOST_ITEMS if depth < _DEEPEST else 0)
         items = [describe((first + index).dereference(), depth + 1) for index in range(shown)]
         return {"items": items, "total": length, "brackets": "[]"}
+    if "at::TensorIteratorBase" in containers.lineage(value.type):
+        return _iterator(value, depth)
     match containers.class_name(value.type):
+        case "c10::IValue":
+            return _boxed(value, depth)
+        case "at::OptionalTensorRef":
+            return describe(value["ref_"], depth)
         case "std::optional":
             inside = containers.contained(value)
             return {"text": "nullopt"} if inside is None else describe(inside, depth)
@@ -81,6 +87,30 @@ def _known_class(value: gdb.Value, depth: int) -> Description | None:
         case "std::basic_string_view":
             return _string(value["_M_str"], int(value["_M_len"]))
     return None
+
+
+def _iterator(value: gdb.Value, depth: int) -> Description:
+    """What a kernel works on. Its other members can still be asked for by name."""
+    first, length = containers.span(value["operands_"])
+    outputs = int(value["num_outputs_"])
+    fields = [
+        (
+            f"output({index})" if index < outputs else f"input({index - outputs})",
+            describe((first + index).dereference()["tensor_base_"], depth + 1),
+        )
+        for index in range(min(length, _MOST_ITEMS))
+    ]
+    fields += [(name, describe(value[name], depth + 1)) for name in ("shape_", "common_dtype_")]
+    return {"label": "TensorIterator", "fields": fields, "total": len(fields)}
+
+
+def _boxed(value: gdb.Value, depth: int) -> Description:
+    tag, payload = str(value["tag"]).rpartition(":")[2], value["payload"]
+    if tag == "Tensor":
+        return describe(payload["as_tensor"], depth)
+    if tag in ("Int", "Double", "Bool"):
+        return describe(payload["u"][f"as_{tag.lower()}"], depth)
+    return {"text": "None" if tag == "None" else f"<an IValue of kind {tag}>"}
 
 
 def _tuple(values: list[gdb.Value], depth: int) -> Description:

@@ -60,7 +60,16 @@ def _element(sequence: gdb.Value, index: int) -> gdb.Value:
     first, length = containers.span(sequence)
     if not 0 <= index < length:
         raise gdb.GdbError(f"index {index} is out of range for {length} items")
-    return (first + index).dereference()
+    return containers.plain((first + index).dereference())
+
+
+def _operand(iterator: gdb.Value, index: int) -> gdb.Value:
+    held = _element(iterator["operands_"], index)["tensor_base_"]
+    return held["borrow_" if held["isBorrowed_"] else "own_"]
+
+
+def _input(iterator: gdb.Value, index: int) -> gdb.Value:
+    return _operand(iterator, int(iterator["num_outputs_"]) + index)
 
 
 def _held(optional: gdb.Value) -> gdb.Value:
@@ -77,6 +86,11 @@ _SEQUENCE_METHODS = {
     "empty": _Worker(lambda value: containers.span(value)[1] == 0, "bool"),
     "front": _Worker(lambda value: _element(value, 0), None),
     "back": _Worker(lambda value: _element(value, containers.span(value)[1] - 1), None),
+}
+_ITERATOR_METHODS = {
+    "tensor": _Worker(_operand, "at::TensorBase", takes_index=True),
+    "output": _Worker(_operand, "at::TensorBase", takes_index=True),
+    "input": _Worker(_input, "at::TensorBase", takes_index=True),
 }
 _OPTIONAL_METHODS = {
     "has_value": _Worker(lambda value: containers.contained(value) is not None, "bool"),
@@ -117,6 +131,8 @@ class _Matcher(gdb.xmethod.XMethodMatcher):
             methods = _SEQUENCE_METHODS
         elif containers.class_name(class_type) in containers.OPTIONALS:
             methods = _OPTIONAL_METHODS
+        elif "at::TensorIteratorBase" in containers.lineage(class_type):
+            methods = _ITERATOR_METHODS
         else:
             return None
         return methods.get(method_name)
