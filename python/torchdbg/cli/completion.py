@@ -37,7 +37,7 @@ class PromptCompleter(Completer):
         if takes == "expression" or " if " in text:
             *path, begun = re.split(r"[^\w.]", text)[-1].split(".")
             view = self._view
-            return begun, view.process.inspector.completions(view.tid, view.index, path)
+            return begun, view.process.values.completions(view.tid, view.index, path)
         return last, self._locations(last) if takes == "location" else takes
 
     def _locations(self, begun: str) -> Iterator[str]:

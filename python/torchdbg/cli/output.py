@@ -1,8 +1,11 @@
 """Writing to the user: colour on a terminal, plain on a pipe, and never the target's escapes."""
 
+import contextlib
 import os
 import re
 import sys
+import threading
+import time
 import traceback
 from typing import Any, TextIO
 
@@ -12,6 +15,8 @@ TRACEBACK_VARIABLE = "TORCHDBG_TRACEBACK"
 
 # Control characters, the marks that reorder text, and bytes that were not valid UTF-8.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+_tickers: list[tuple[threading.Thread, threading.Event]] = []
 
 
 class Styled(str):
@@ -32,7 +37,34 @@ def uses_colour(stream: TextIO) -> bool:
     return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 
+def tick() -> None:
+    """On a terminal, count the seconds of a long job until the next thing is written."""
+    _stop_ticking()
+    if uses_colour(sys.stdout):
+        done = threading.Event()
+        thread = threading.Thread(target=_count_seconds, args=[done], daemon=True)
+        _tickers.append((thread, done))
+        thread.start()
+
+
+def _count_seconds(done: threading.Event) -> None:
+    started = time.monotonic()
+    with contextlib.suppress(OSError):
+        while not done.wait(1):
+            os.write(1, f"\r  {time.monotonic() - started:.0f} s, Ctrl-C cancels".encode())
+        if time.monotonic() - started >= 1:
+            os.write(1, b"\r\x1b[K")
+
+
+def _stop_ticking() -> None:
+    while _tickers:
+        thread, done = _tickers.pop()
+        done.set()
+        thread.join()
+
+
 def write(stream: TextIO, *parts: str) -> None:
+    _stop_ticking()
     text = "".join(map(safe, parts)) + "\n"
     text = text if uses_colour(stream) else click.unstyle(text)
     stream.write(text.encode(stream.encoding, "backslashreplace").decode(stream.encoding))

@@ -4,30 +4,24 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from torchdbg.cli import render_operators, render_stack
-from torchdbg.cli.output import error, say, style
-from torchdbg.cli.render_operators import place_text
+from torchdbg.cli import render_stack
+from torchdbg.cli.announcement import Announcement, show_line
+from torchdbg.cli.output import error, say, style, tick
 from torchdbg.cli.render_source import source_lines
 from torchdbg.cli.render_values import ValueRenderer
 from torchdbg.errors import TorchdbgError
-from torchdbg.operators.calls import Call, Place
-from torchdbg.operators.wire import Scope
 from torchdbg.process.interpreter import Interpreter
 from torchdbg.process.terminal import Terminal
 from torchdbg.session.breakpoints import Line
 from torchdbg.session.events import Ended, Evaluated, Event, Note, Reason, State, Stopped
-from torchdbg.session.inspector import Result
 from torchdbg.session.process import Process
 from torchdbg.session.python_stops import StoppedMeanwhile
 from torchdbg.session.session import Session
+from torchdbg.session.values import Result
 from torchdbg.stack.frames import Frame, Stack
 from torchdbg.values.model import Value
 
-_HEADLINES = {
-    Reason.ATTACH: "Stopped in ",
-    Reason.CALL: "Stopped by breakpoint() in ",
-    Reason.INTERRUPT: "Interrupted in ",
-}
+_UNPLANNED = (Reason.ATTACH, Reason.INTERRUPT, Reason.SIGNAL)
 
 
 class View:
@@ -99,7 +93,7 @@ class View:
 
     def evaluate(self, expression: str) -> Result:
         with self.running():
-            return self.process.inspector.evaluate(expression, self.tid, self.index)
+            return self.process.values.evaluate(expression, self.tid, self.index)
 
     # Showing.
 
@@ -119,6 +113,8 @@ class View:
             case Note(text):
                 self._make_room()
                 say(text)
+                if text.endswith(" ..."):
+                    tick()
             case Evaluated(value):
                 self._make_room()
                 self.show_value(value, "The expression gave: ")
@@ -136,125 +132,21 @@ class View:
         self._make_room()
         self.stop = stop
         self.select(stop.tid, 0)
-        frame = stop.frame
-        if frame is None:
+        if stop.frame is None:
             return
-        place = stop.tid, frame.function
-        if stop.changes:
-            self._show_changes(stop)
-        elif frame.is_operator:
-            self._show_operator(stop)
-        elif (
-            stop.reason is not Reason.STEP
-            or place != self._last_place
-            or stop.returned
-            or stop.entered
-        ):
-            self._show_entered(stop, frame)
-            say(self._headline(stop), style(frame.function, bold=True), _where(frame))
-        self._last_place = place
-        if stop.reason is Reason.CALL and stop.detail:
-            say(stop.detail)
-        if frame.line is None and stop.reason in (Reason.ATTACH, Reason.INTERRUPT, Reason.SIGNAL):
+        if stop.frame.line is None and stop.reason in _UNPLANNED:
             self.select(stop.tid)
-        if self.index:
-            self.show_frame()
-        else:
-            self._show_line(frame)
-        is_arrival = (
-            stop.reason is Reason.BREAKPOINT
-            or stop.detail
-            or not (stop.returned or frame.is_operator)
-        )
-        if frame.call and frame.line is None and is_arrival and not (self.index or stop.changes):
-            self._show_arguments(frame, frame.call)
-        if stop.reason is not Reason.STEP or stop.entered:
-            self._show_forward(stop)
-        if stop.reason is Reason.STEP and stop.detail:
-            say(style(stop.detail, dim=True))
-        if stop.returned:
-            self.show_value(stop.returned.value, "Returned: ")
-            if stop.returned.operator:
-                say(style(f"(the result of {stop.returned.operator})", dim=True))
+        place = stop.tid, stop.frame.function
+        moved, self._last_place = place != self._last_place, place
+        Announcement(self, stop, stop.frame).show(moved)
         self.show_displays()
-
-    def _show_operator(self, stop: Stopped) -> None:
-        *_, call = stop.calls
-        chain = render_operators.call_chain(stop.calls) or call.title
-        ending = "At the end of " if stop.reason is Reason.STEP and not stop.detail else ""
-        is_forward = call.place and not any(each.scope is Scope.BACKWARD for each in stop.calls)
-        caller = f", called at {place_text(call.place)}" if call.place and is_forward else ""
-        say(self._headline(stop), ending, style(chain, bold=True), caller)
-        if call.place and is_forward:
-            self._show_place(call.place)
-
-    def _show_entered(self, stop: Stopped, frame: Frame) -> None:
-        if stop.entered and frame.line:
-            arguments = self.process.inspector.arguments(stop.entered)
-            say(style(render_operators.signature(stop.entered.title, arguments), dim=True))
-
-    def _show_arguments(self, frame: Frame, call: Call) -> None:
-        if not frame.is_operator:
-            say(style(f"in {call.title}, with", dim=True))
-        renderer = ValueRenderer(self.process.read)
-        for name, value in self.process.inspector.arguments(call):
-            say(f"  {name} = ", "\n  ".join(renderer.nested(value)))
-
-    def _show_forward(self, stop: Stopped) -> None:
-        for node in [each for each in stop.calls if each.is_node][-1:]:
-            if node.place:
-                say(f"{node.name} was made in the forward pass at {place_text(node.place)}")
-                self._show_place(node.place)
-            elif not node.name.endswith("AccumulateGrad"):
-                text = f"The line that made {node.name} ran before the first breakpoint was set."
-                say(style(text, dim=True))
-
-    def _show_changes(self, stop: Stopped) -> None:
-        for number, change in zip(stop.breakpoints[::-1], stop.changes[::-1], strict=False):
-            say(f"Watch {number}: {render_operators.change_text(change)}")
-        chain, frame = render_operators.call_chain(stop.calls), stop.frame
-        assert frame is not None
-        if not all(each.is_caught for each in stop.changes):
-            say("It was written outside every operator, as by NumPy, some time before ", chain)
-        else:
-            # An optimised kernel does its writing in a loop that has a helper's name.
-            kernels = (f for f in self.stack.frames if f.function.startswith("at::native::"))
-            frame = frame if frame.line or frame.is_operator else next(kernels, frame)
-            function = "" if frame.is_operator else f"{frame.function}{_where(frame)}"
-            say("Written by ", style(", in ".join(filter(None, (chain, function))), bold=True))
-        place = stop.calls[-1].place if stop.calls else None
-        caller = None if place else self.stack.first_python()
-        if caller and caller.file and caller.line:
-            place = Place(caller.file, caller.line, caller.function)
-        if place and not any(each.is_node for each in stop.calls):
-            say(f"called at {place_text(place)}")
-            self._show_place(place)
-
-    def _show_place(self, place: Place) -> None:
-        self._show_line(Frame(place.function, True, place.file, place.line))
-
-    def _headline(self, stop: Stopped) -> str:
-        whose = f"[pid {stop.pid}] " * (stop.pid != self.session.main.pid)
-        if stop.reason is Reason.BREAKPOINT:
-            numbers = " and ".join(map(str, stop.breakpoints)) or "set in gdb"
-            return f"{whose}Breakpoint {numbers}, "
-        if stop.reason is Reason.SIGNAL:
-            return f"{whose}Stopped by {stop.detail} in "
-        return whose + _HEADLINES.get(stop.reason, "")
 
     def show_frame(self) -> None:
         if not self.stack.frames:
             raise TorchdbgError("there are no frames yet. `step` goes to the script's first line.")
         frame = self.stack.frames[self.index]
         say(*render_stack.frame_line(render_stack.labels(self.stack)[self.index], frame))
-        self._show_line(frame)
-
-    def _show_line(self, frame: Frame) -> None:
-        if frame.file and frame.line and not frame.file.startswith("<"):
-            try:
-                say(*next(source_lines(frame.file, frame.line, frame.line)))
-            except TorchdbgError as problem:
-                say(style(f"({problem})", dim=True))
+        show_line(frame.file, frame.line)
 
     def show_source(self, file: str, first: int, last: int) -> None:
         frame, path = self.frame, Path(file).resolve()
@@ -286,7 +178,3 @@ class View:
                 except TorchdbgError as problem:
                     if only is not None:
                         error(str(problem))
-
-
-def _where(frame: Frame) -> str:
-    return f" at {render_stack.place(frame)}" if frame.file else f" ({render_stack.place(frame)})"

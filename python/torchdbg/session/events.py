@@ -40,6 +40,7 @@ class Returned:
 class Change:
     """Of watched elements: the first that changed, and how many did."""
 
+    number: int
     expression: str
     index: tuple[int, ...]
     old: str

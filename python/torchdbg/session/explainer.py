@@ -23,6 +23,7 @@ from torchdbg.session.breakpoints import (
 )
 from torchdbg.session.context import Context
 from torchdbg.session.events import State
+from torchdbg.session.own_libraries import own_file
 from torchdbg.symbols.binary import open_binary
 from torchdbg.symbols.origins import origins
 
@@ -82,7 +83,7 @@ class Explainer:
             found = self._reasons(breakpoint, main, is_pending=bool(unplaced))
         except TorchdbgError as error:
             found = [f"The cause could not be looked into: {error}"]
-        return released * is_released + found
+        return found + released * is_released
 
     def _reasons(self, breakpoint: Breakpoint, main: Process, is_pending: bool) -> list[str]:
         target, condition = breakpoint.target, breakpoint.condition
@@ -91,9 +92,7 @@ class Explainer:
             return [f"{either} has not run. Code that torch.compile has compiled does not count."]
         if isinstance(target, Elements):
             return [f"No element of {target.expression} has been seen to change."]
-        own = target.source if isinstance(target, NativeFunction) else None
-        own = target.file if isinstance(target, ExtensionLine) else own
-        if own and is_pending:
+        if (own := own_file(target)) and is_pending:
             return [f"No extension that is known to be built from {own} has been loaded."]
         counted, earlier = self._tally(main), self._earlier.get(breakpoint.number, Counter())
         if counted:

@@ -1,6 +1,5 @@
 """The user's own C++ extensions, among the libraries of a process."""
 
-import contextlib
 import functools
 import re
 from collections.abc import Callable, Iterable
@@ -16,12 +15,10 @@ from torchdbg.process.torch_install import TorchInstall
 from torchdbg.symbols.binary import Binary
 from torchdbg.symbols.names import short_name
 
-SOURCE_SUFFIXES = (".cpp", ".cc", ".cxx", ".cu")
 _NEVER = re.compile(r"^/(usr/)?lib(64)?/(?!python)|/lib-dynload/|/site-packages/nvidia/")
-_DEFINITION = re.compile(r"\b(\w+)\s*\((?:[^;(){}]|\([^;()]*\)|\{\})*\)[^;(){}=]*\{")
+DEFINITION = re.compile(r"\b(\w+)\s*\((?:[^;(){}]|\([^;()]*\)|\{\})*\)[^;(){}=]*\{")
 _OTHERS_NAMESPACE = re.compile(r"(std|__gnu_cxx|c10|at|torch|caffe2|pybind11|fmt)::")
 _OPTIMISED = re.compile(rb"GNU C\+\+[^\0]* -O[123sf]")
-_LARGEST_NEARBY = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -34,7 +31,7 @@ class Extension:
         """Those that the user wrote, each with its file."""
         found = []
         for source in self.sources:
-            for name in set(_DEFINITION.findall(source.read_text(errors="replace"))):
+            for name in set(DEFINITION.findall(source.read_text(errors="replace"))):
                 for symbol in self.binary.index.functions_containing(name):
                     full = short_name(symbol.name)
                     is_own = full.rpartition("::")[2] == name and "." not in symbol.name
@@ -86,23 +83,3 @@ class Extensions:
         except TorchdbgError:
             pass
         return None
-
-
-def nearby_files(script: Path | None) -> list[Path]:
-    """The script, and the C++ files beside it or here: what an extension may yet be built from."""
-    found = [script] if script else []
-    for folder in dict.fromkeys([Path.cwd(), *([script.parent] if script else [])]):
-        for pattern in ("*.c*", "*/*.c*", "*/*/*.c*"):
-            with contextlib.suppress(OSError):
-                found += sorted(each for each in folder.glob(pattern) if _is_small_source(each))
-    return list(dict.fromkeys(each.resolve() for each in found))
-
-
-def _is_small_source(path: Path) -> bool:
-    return (
-        path.suffix in SOURCE_SUFFIXES and path.is_file() and path.stat().st_size < _LARGEST_NEARBY
-    )
-
-
-def defines(file: Path, name: str) -> bool:
-    return name.rpartition("::")[2] in _DEFINITION.findall(file.read_text(errors="replace"))

@@ -13,7 +13,7 @@ from torchdbg.gdb.mi import GdbError
 from torchdbg.operators.calls import Activity
 from torchdbg.operators.orders import Orders
 from torchdbg.overlay.model import Overlay
-from torchdbg.process.memory import Module, Modules
+from torchdbg.process.memory import Modules
 from torchdbg.process.torch_install import MAIN_LIBRARY
 from torchdbg.session.breakpoints import (
     Breakpoint,
@@ -25,10 +25,10 @@ from torchdbg.session.breakpoints import (
     PythonLine,
     Target,
 )
-from torchdbg.session.extensions import Extension
 from torchdbg.session.new_threads import NewThreads
 from torchdbg.session.operator_stops import break_order
 from torchdbg.session.overlays import Overlays
+from torchdbg.session.own_libraries import OwnLibraries, own_file
 from torchdbg.session.watcher import Watcher
 from torchdbg.session.watches import Watches
 from torchdbg.symbols.binary import open_binary
@@ -62,7 +62,7 @@ class Placement:
         self.watches = Watches(process)
         self._new_threads = NewThreads(process)
         self._placed: dict[int, _Placed] = {}
-        self._refusals: dict[Path, str] = {}
+        self._own = OwnLibraries(process.context.lines, process.note)
 
     def why_not_placed(self, breakpoint: Breakpoint) -> str | None:
         target = breakpoint.target
@@ -70,8 +70,8 @@ class Placement:
             return None
         if isinstance(target, OperatorCall):
             return f"cannot be hit: {self.watcher.failure}" if self.watcher.failure else None
-        if isinstance(target, ExtensionLine) and target.file in self._refusals:
-            return f"cannot be hit: {self._refusals[target.file]}"
+        if isinstance(target, ExtensionLine) and target.file in self._own.refusals:
+            return f"cannot be hit: {self._own.refusals[target.file]}"
         for overlay in target.overlays if isinstance(target, NativeLine) else ():
             if overlay in self.overlays.failed:
                 return f"cannot be hit: {self.overlays.failed[overlay]}"
@@ -132,30 +132,8 @@ class Placement:
         wanted = list(self.overlays.kept)
         for target in (each.target for each in self._native_wanted):
             wanted += target.overlays if isinstance(target, NativeLine) else ()
-            wanted += self._extension_overlays(target, modules)
+            wanted += self._own.overlays(target, modules)
         return list(dict.fromkeys(wanted))
-
-    def _extension_of(self, target: Target, modules: Modules) -> tuple[Module, Extension] | None:
-        if file := _own_file(target):
-            found = self._process.context.lines.extensions.among(modules.all)
-            return next((each for each in found if file in each[1].sources), None)
-        return None
-
-    def _extension_overlays(self, target: Target, modules: Modules) -> tuple[Overlay, ...]:
-        """None if the extension's own debug info will do, or has to."""
-        lines, file = self._process.context.lines, _own_file(target)
-        found = self._extension_of(target, modules)
-        if not (file and found) or file in self._refusals:
-            return ()
-        if found[1].is_debug_build and file not in lines.in_use:
-            return ()
-        try:
-            return lines.overlays(file, host=found[0].path)
-        except TorchdbgError as error:
-            self._refusals[file] = str(error)
-            if not found[1].binary.has_debug_info:
-                self._process.note(str(error))
-            return ()
 
     def update_held(self) -> None:
         process = self._process
@@ -193,8 +171,8 @@ class Placement:
 
     def _lacks_library(self, target: Target) -> bool:
         modules = self._process.native.unwinder.modules
-        if _own_file(target):
-            return self._extension_of(target, modules) is None
+        if own_file(target):
+            return self._own.extension_of(target, modules) is None
         if isinstance(target, NativeFunction):
             return not all(modules.of(path) for path, _ in target.entries)
         return isinstance(target, NativeLine) and modules.of(target.overlays[0].host) is None
@@ -202,15 +180,11 @@ class Placement:
     def _where(self, target: Target) -> frozenset[int] | _InFile | None:
         unwinder, installed = self._process.native.unwinder, self.overlays.installed
         modules = unwinder.modules
-        own = self._extension_of(target, modules)
+        own = self._own.extension_of(target, modules)
         if isinstance(target, NativeLine | ExtensionLine):
             ours = target.overlays if isinstance(target, NativeLine) else installed
             overlays = frozenset(o for o in ours if o in installed and o.source == target.file)
-            if (
-                own
-                and own[1].binary.has_debug_info
-                and not self._extension_overlays(target, modules)
-            ):
+            if own and own[1].binary.has_debug_info and not self._own.overlays(target, modules):
                 unwinder.prepare(own[0])
             elif not overlays:
                 return None
@@ -226,7 +200,7 @@ class Placement:
                 # A call enters both the wheel's function and ours, and should stop once.
                 entries -= {(overlay.host, each.entry) for each in overlay.redirects}
                 entries |= {(overlay.library, each.address) for each in found}
-        if any(each not in installed for each in self._extension_overlays(target, modules)):
+        if any(each not in installed for each in self._own.overlays(target, modules)):
             return None  # Its first call loads the overlay, and should stop there.
         loaded = ((modules.of(path), address) for path, address in entries)
         return frozenset(module.bias + address for module, address in loaded if module)
@@ -278,17 +252,11 @@ class Placement:
         return [*placed, *operators, *self.watches.hits(halt, activity)]
 
     def _holds(self, number: int, condition: str | None, halt: Halt) -> bool:
-        inspector = self._process.inspector
+        values = self._process.values
         try:
-            return condition is None or inspector.test(condition, halt.thread.tid, number)
+            return condition is None or values.test(condition, halt.thread.tid, number)
         except Cancelled:
             return True
         except TorchdbgError as error:
             self._process.note(f"the condition of breakpoint {number} failed: {error}")
             return True
-
-
-def _own_file(target: Target) -> Path | None:
-    if isinstance(target, ExtensionLine):
-        return target.file
-    return target.source if isinstance(target, NativeFunction) else None

@@ -9,6 +9,7 @@ from torchdbg.session.native import Native
 from torchdbg.session.native_stops import NativeStops
 from torchdbg.session.placement import Placement
 from torchdbg.session.python_stops import PythonStops
+from torchdbg.session.values import Values
 from torchdbg.stack.frames import Frame
 
 # How long Ctrl-C waits for a Python line, where anything can be evaluated, before it uses gdb.
@@ -46,6 +47,7 @@ class Process:
         self.native_stops = NativeStops(self)
         self.placement = Placement(self)
         self.inspector = Inspector(self)
+        self.values = Values(self, self.inspector)
 
     # State.
 

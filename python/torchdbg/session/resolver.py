@@ -5,9 +5,8 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from torchdbg import cache
 from torchdbg.errors import TorchdbgError
-from torchdbg.operators.catalog import Selection, could_name_operator, spelled_out
+from torchdbg.operators.catalog import could_name_operator
 from torchdbg.operators.conditions import read_expression
 from torchdbg.overlay.model import Overlay, OverlayRefused
 from torchdbg.process.memory import Modules
@@ -22,8 +21,8 @@ from torchdbg.session.breakpoints import (
 )
 from torchdbg.session.context import Context
 from torchdbg.session.events import Note
-from torchdbg.session.extensions import SOURCE_SUFFIXES, defines, nearby_files
 from torchdbg.session.locations import Location
+from torchdbg.session.own_code import OwnCode
 from torchdbg.session.python_source import PythonSource
 from torchdbg.symbols.binary import Binary, open_binary
 from torchdbg.symbols.functions import find_functions, near_names
@@ -37,6 +36,7 @@ class Resolver:
         self._torch = context.torch
         self._lines = context.lines
         self._script = script
+        self._own = OwnCode(script, context.lines.extensions)
         self._explained: set[tuple[str, Path]] = set()
 
     def _note(self, text: str) -> None:
@@ -53,14 +53,14 @@ class Resolver:
         assert location.file and location.line
         if not location.file.endswith(_NATIVE_SUFFIXES):
             return self._python_line(location.file, location.line)
-        if own := self._own_file(location.file, pid):
+        if own := self._own.file(location.file, pid):
             return self._extension_line(own, location.line)
         return self._native_line(location.file, location.line)
 
     def find_file(self, name: str, pid: int) -> Path:
         if not name.endswith(_NATIVE_SUFFIXES):
             return self._python_files(name)[0]
-        if own := self._own_file(name, pid):
+        if own := self._own.file(name, pid):
             return own
         # Of several files with the name, the one that is being looked at or edited.
         files, wanted = self._lines.workshop.files(name), self._lines.in_use
@@ -123,53 +123,20 @@ class Resolver:
             return None
         catalog = self._context.catalog
         torchs = catalog.select(name)
-        selection = torchs or self._own_operator(name)
+        selection = torchs or self._own.operator(name)
         if selection is None:
             return None
         _ = self._context.probed  # Refuse now if it cannot be watched.
         names = {name for each in catalog.operators(selection) for name in each.argument_names}
         return OperatorCall(selection, frozenset(names), is_pending=torchs is None)
 
-    def _own_operator(self, name: str) -> Selection | None:
-        """One that the script has yet to define: a torch.library operator, or a Function's node."""
-        if re.fullmatch(r"\w+Backward", name):
-            return None if self._defining_file(name) else Selection(name)
-        selection = spelled_out(name)
-        if selection is None or name.startswith("torch.ops."):
-            return selection
-        namespace, _, operator = selection.name.partition("::")
-        declares = rf"""["']{namespace}(::|["'])|TORCH_LIBRARY\w*\(\s*{namespace}\b"""
-        texts = (each.read_text(errors="replace") for each in nearby_files(self._script))
-        is_declared = any(operator in text and re.search(declares, text) for text in texts)
-        return selection if is_declared else None
-
-    # The user's own C++.
-
-    def _own_file(self, name: str, pid: int) -> Path | None:
-        path = Path(name).expanduser()
-        if path.suffix not in SOURCE_SUFFIXES:
-            return None
-        loaded = (each for _, each in self._lines.extensions.among(Modules(pid).all))
-        files = [*(file for each in loaded for file in each.sources), *nearby_files(self._script)]
-        files = [file for file in files if file.parts[-len(path.parts) :] == path.parts]
-        files = [path.resolve()] * path.is_file() + files
-        return next((file for file in files if not self._is_torchs(file)), None)
-
-    def _is_torchs(self, file: Path) -> bool:
-        is_generated = file.is_relative_to(cache.root().resolve())
-        return is_generated or any((each / "aten/src/ATen").is_dir() for each in file.parents)
-
-    def _defining_file(self, name: str) -> Path | None:
-        files = (each for each in nearby_files(self._script) if each.suffix in SOURCE_SUFFIXES)
-        return next((f for f in files if not self._is_torchs(f) and defines(f, name)), None)
+    # C++.
 
     @staticmethod
     def _extension_line(file: Path, line: int) -> ExtensionLine:
         if line not in (code := _lines_with_text(file)):
             raise _no_code(file, line, code)
         return ExtensionLine(file, line)
-
-    # torch's C++.
 
     def _native_line(self, name: str, line: int) -> NativeLine:
         files = self._lines.workshop.files(name)
@@ -207,11 +174,11 @@ class Resolver:
         for group in self._library_groups(pid):
             entries = [(each.path, f.address) for each in group for f in find_functions(each, name)]
             if entries:
-                return NativeFunction(name, tuple(entries), self._defining_file(name))
+                return NativeFunction(name, tuple(entries), self._own.defining_file(name))
         # Inlined everywhere in the wheel, but a function of its own in an overlay.
         if any(find_functions(open_binary(each), name) for each in self._overlay_libraries):
             return NativeFunction(name, ())
-        if own := self._defining_file(name):
+        if own := self._own.defining_file(name):
             return NativeFunction(name, (), own)
         close = near_names(next(self._library_groups(pid)), name)
         hint = f"Did you mean {', '.join(close)}?" if close else "Try `break FILE.cpp:LINE`."

@@ -44,6 +44,7 @@ class Session:
         self.settings = self.context.settings
         self.processes: dict[int, Process] = {}
         self.script: Script | None = None
+        self._pid = 0
         self._channel: Channel | None = None
         self._launch: Launch | None = None
         self._connections: set[Connection] = set()
@@ -53,7 +54,7 @@ class Session:
         """The one that the process has loaded, or else the one that it would."""
         interpreter = self.context.interpreter
         if self.script is None:
-            for module in Modules(self.main.pid).named("_C."):
+            for module in Modules(self._pid).named("_C."):
                 if module.path.parent.name == "torch":
                     return TorchInstall(module.path.parent, interpreter)
         return TorchInstall.of(interpreter)
@@ -103,8 +104,9 @@ class Session:
 
     def attach(self, pid: int, source: Path | None) -> None:
         """Stop a process that is already running."""
-        self.main = self._add_process(pid, is_main=True)
+        self._pid = pid
         self._prepare(source, None)
+        self.main = self._add_process(pid, is_main=True)
         self.main.native_stops.attach(hold=True)
 
     def _prepare(self, source: Path | None, script: Path | None) -> None:

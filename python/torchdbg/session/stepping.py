@@ -121,7 +121,7 @@ class Stepper:
             halt = yield f"-exec-finish --thread {self._thread.number} --frame {level}"
             if wants_result and self._is_ours(halt, ("function-finished",)):
                 if halt.result:
-                    value = self._process.inspector.history_value(halt.result, halt.thread)
+                    value = self._process.values.history_value(halt.result, halt.thread)
                     self._returned = Returned(value)
                 self._base = -1
 

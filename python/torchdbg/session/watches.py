@@ -153,4 +153,4 @@ class Watches:
         self._seen[number] = new
         index = tuple(map(int, np.unravel_index(changed[0], new.shape)))
         texts = str(old[index]), str(new[index])
-        return Change(elements.expression, index, *texts, len(changed), is_caught)
+        return Change(number, elements.expression, index, *texts, len(changed), is_caught)

@@ -76,11 +76,11 @@ def _undisplay(view: View, text: str) -> None:
 def _execute(view: View, statement: str) -> None:
     """Run a Python statement in the selected frame, in a Python stop: `!lr = 0.1`."""
     with view.running():
-        view.process.inspector.execute(statement, view.tid, view.index)
+        view.process.values.execute(statement, view.tid, view.index)
 
 
 def show_variables(view: View, arguments: bool) -> None:
-    variables = view.process.inspector.variables(view.tid, view.index, arguments)
+    variables = view.process.values.variables(view.tid, view.index, arguments)
     renderer = ValueRenderer(view.process.read)
     for name, value in variables:
         say(f"{name} = ", "\n".join(renderer.nested(value)))

@@ -64,7 +64,7 @@ def show_calls(view: View) -> None:
     calls = view.process.placement.watcher.activity(inspector.ident(view.tid)).calls
     calls = tuple(each for each in calls if each.scope is Scope.OPERATOR or each.is_node)
     for call in reversed(calls):
-        say(render_operators.signature(call.title, inspector.arguments(call)))
+        say(render_operators.signature(call.title, view.process.values.arguments(call)))
     if calls and (place := calls[0].place):
         say(style(f"({render_operators.place_text(place)})", dim=True))
     if not calls:
