@@ -112,12 +112,16 @@ def step(command: list[str], target: Program) -> float:
     return statistics.median(times) * 1000
 
 
+def rounded(number: float) -> str:
+    return f"{float(f'{number:.3g}'):g}"
+
+
 def report(what: str, unit: str, goal: float, rounds: list[tuple[float, float]]) -> None:
     ratios = [mine / theirs for mine, theirs in rounds]
     mine, theirs = (statistics.median(each) for each in zip(*rounds, strict=True))
     print(
-        f"| {what} | {mine:.3g} {unit} | {theirs:.3g} {unit} | {statistics.median(ratios):.2f} "
-        f"({min(ratios):.2f} to {max(ratios):.2f}) | {goal} |"
+        f"| {what} | {rounded(mine)} {unit} | {rounded(theirs)} {unit} | {statistics.median(ratios):#.3g} "
+        f"({min(ratios):#.3g} to {max(ratios):#.3g}) | {goal} |"
     )
 
 

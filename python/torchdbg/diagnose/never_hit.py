@@ -123,7 +123,7 @@ def code_reasons(code: Code, condition: str | None, evidence: Evidence) -> list[
         found.append("Its condition may never have held.")
     if evidence.has_children and not found:
         found.append(f"It may have run in another process. {_WORKERS}")
-    return found or ["Nothing that ran leads to it. `torchdbg trace SCRIPT` shows what did."]
+    return found or ["Nothing that has run leads to it. `torchdbg trace SCRIPT` shows what runs."]
 
 
 def _other_backends(words: str, tally: Tally) -> Iterator[str]:

@@ -63,9 +63,8 @@ class Descent:
         own = doors.extension_functions(process, modules)
         self._has_extensions = bool(own)
         self._add(doors.kernel_choosers(modules), self._on_chooser, thread)
-        if watcher.is_stop(frame.pc):
+        if (activity := watcher.activity(thread.ident)).events:
             self._add(own, self._on_door, thread)
-            activity = watcher.activity(thread.ident)
             if Event.ENDING not in activity.events:
                 self._await(activity.calls[-1], thread)
         else:
