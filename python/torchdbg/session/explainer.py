@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,6 +23,7 @@ from torchdbg.session.breakpoints import (
 )
 from torchdbg.session.context import Context
 from torchdbg.session.events import State
+from torchdbg.session.own_libraries import own_file
 from torchdbg.symbols.binary import open_binary
 from torchdbg.symbols.origins import origins
 
@@ -34,6 +36,7 @@ class Explainer:
         self._context = context
         self.has_children = False
         self._tally_file: int | None = None
+        self._earlier: dict[int, Counter[str]] = {}
         self._released: list[Breakpoint] = []
 
     def open_tally(self, folder: Path) -> None:
@@ -45,6 +48,10 @@ class Explainer:
     def close(self) -> None:
         if self._tally_file is not None:
             os.close(self._tally_file)
+
+    def note_new(self, breakpoint: Breakpoint, main: Process) -> None:
+        if counted := self._tally(main):
+            self._earlier[breakpoint.number] = counted.in_main
 
     @property
     def unhit(self) -> list[Breakpoint]:
@@ -76,7 +83,7 @@ class Explainer:
             found = self._reasons(breakpoint, main, is_pending=bool(unplaced))
         except TorchdbgError as error:
             found = [f"The cause could not be looked into: {error}"]
-        return released * is_released + found
+        return found + released * is_released
 
     def _reasons(self, breakpoint: Breakpoint, main: Process, is_pending: bool) -> list[str]:
         target, condition = breakpoint.target, breakpoint.condition
@@ -85,11 +92,12 @@ class Explainer:
             return [f"{either} has not run. Code that torch.compile has compiled does not count."]
         if isinstance(target, Elements):
             return [f"No element of {target.expression} has been seen to change."]
-        own = target.source if isinstance(target, NativeFunction) else None
-        own = target.file if isinstance(target, ExtensionLine) else own
-        if own and is_pending:
+        if (own := own_file(target)) and is_pending:
             return [f"No extension that is known to be built from {own} has been loaded."]
-        evidence = Evidence(self._context.catalog, self._tally(main), self.has_children)
+        counted, earlier = self._tally(main), self._earlier.get(breakpoint.number, Counter())
+        if counted:
+            counted.in_main -= earlier
+        evidence = Evidence(self._context.catalog, counted, earlier, self.has_children)
         if isinstance(target, OperatorCall):
             return operator_reasons(target.selection, condition, evidence)
         if isinstance(target, ExtensionLine):
