@@ -40,7 +40,7 @@ def write_report(native, loaded, refused, found, verdicts):
         f"| Entries of op_db with CPU samples | {found['entries']} of {found['cpu_entries']} |",
         f"| Samples | {found['samples']}, of which {found['raised']} raise on the plain wheel |",
         f"| Samples beyond tolerance of the wheel | {len(verdicts)} |",
-        f"| ... and of its kernels without multiply-add too | {sum(map(bool, verdicts.values()))} |",
+        f"| ... and of its unfused kernels too | {sum(map(bool, verdicts.values()))} |",
         "\nRefused:\n",
         *(f"- {short(file)}: {reason}" for file, reason in refused.items()),
         f"\nNot entered: {', '.join(idle)}\n",
