@@ -20,7 +20,8 @@ REPORT = ROOT / "build" / "overlay-survey.md"
 def run_samples(python, *arguments, **environment):
     done = subprocess.run(
         [python, SAMPLES, *arguments],
-        env=overlaying.patcher_environment() | environment,
+        # meshgrid's samples come in the order of a set of strings.
+        env=overlaying.patcher_environment() | environment | {"PYTHONHASHSEED": "0"},
         capture_output=True,
         text=True,
     )

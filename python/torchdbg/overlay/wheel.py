@@ -76,6 +76,8 @@ class WheelRecipe(Recipe):
             return reason
         if self.tree is None:
             return "`torchdbg source fetch` gets the source"
+        if header.startswith(("ATen/", "torch/")):
+            return "PyTorch's build generates it, and the wheel does not install it"
         return (
             f"`torchdbg source fetch {self.label}` gets the submodules that it needs; "
             "in a checkout of your own, run `git submodule update --init --recursive`"
