@@ -80,7 +80,9 @@ def test_the_note_outlasts_a_crash_and_a_detach(new_torch):
     Path("main.py").write_text("import os, torch\ntorch.ones(2) * 2\nos.kill(os.getpid(), 9)\n")
     killed = batch(new_torch, "main.py", "c", breaks=["aten::mul_"])
     assert (killed.status, "aten::mul.Tensor (once)" in notes(killed)[1]) == (137, True)
-    assert (
-        "removed when the script was let go"
-        in notes(batch(new_torch, "main.py", breaks=["aten::mul"]))[1]
+    released = notes(
+        batch(new_torch, "main.py", breaks=["aten::mul", "main.py:2", "at::native::ones"])
     )
+    assert released[1].startswith("  aten::mul ran once, but did not stop.\n  It was removed when")
+    assert released[2].startswith("  It was removed when the script was let go")
+    assert released[3].startswith("  Its function was called, as aten::ones.\n  It was removed")

@@ -62,6 +62,8 @@ class Evidence:
     tally: Tally | None
     earlier: Counter[str]
     has_children: bool
+    # The breakpoint was taken out before the end, so what ran says nothing against it.
+    was_released: bool
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,8 @@ def operator_reasons(wanted: Selection, condition: str | None, evidence: Evidenc
     if tally is None:
         return ["No operator has run since it was set."]
     if count := sum(n for title, n in tally.in_main.items() if wanted.covers(title)):
-        but = "its condition never held" if condition else "the breakpoint was not in place"
+        is_conditions = condition and not evidence.was_released
+        but = "its condition never held" if is_conditions else "did not stop"
         return [f"{wanted} ran {_times(count)}, but {but}."]
     if count := sum(n for title, n in evidence.earlier.items() if wanted.covers(title)):
         return [f"{wanted} ran {_times(count)}, but only before the breakpoint was set."]
@@ -108,11 +111,13 @@ def code_reasons(code: Code, condition: str | None, evidence: Evidence) -> list[
     if tally := evidence.tally:
         found += _other_backends(" ".join([*map(_file_words, code.files), *_names(code)]), tally)
         found += _other_variant(code, evidence.catalog, tally)
-        found += _by_operators(code, evidence.catalog, tally)
+        found += _by_operators(code, evidence.catalog, tally, evidence.was_released)
         found += [] if found else _in_children(code, evidence.catalog, tally)
         before = Counter({t: evidence.earlier[t] for t in _served(code, evidence.catalog)})
         if not found and +before:
             found.append(f"{_listed(+before)} ran, but only before the breakpoint was set.")
+    if evidence.was_released:
+        return found
     if code.may_be_inlined and not found:
         file = PurePosixPath(code.files[0]).name if code.files else "FILE.cpp"
         found.append(
@@ -155,7 +160,7 @@ def _other_variant(code: Code, catalog: Catalog, tally: Tally) -> Iterator[str]:
         )
 
 
-def _by_operators(code: Code, catalog: Catalog, tally: Tally) -> Iterator[str]:
+def _by_operators(code: Code, catalog: Catalog, tally: Tally, was_released: bool) -> Iterator[str]:
     """For an operator's implementation: whether that operator ran, and what it ran instead."""
     served = _served(code, catalog)
     for title, keys in served.items():
@@ -167,6 +172,8 @@ def _by_operators(code: Code, catalog: Catalog, tally: Tally) -> Iterator[str]:
                 f"{title} ran {_times(count)}, but this is its kernel for {', '.join(keys)} only. "
                 f"Dense CPU tensors go to {on_cpu}."
             )
+        elif was_released:
+            yield f"Its function was called, as {title}."
         elif code.line:
             yield f"Its function was called, as {title}, but did not come by this line."
         else:

@@ -47,6 +47,8 @@ class Context:
     folder: Path | None = None
     # How many calls each process is to record for `trace`.
     trace_limit: int = 0
+    # Whether operators are still counted though nothing is to stop, for `trace` or a note at exit.
+    keeps_counting: bool = False
 
     @functools.cached_property
     def catalog(self) -> Catalog:

@@ -30,6 +30,9 @@ from torchdbg.symbols.origins import origins
 if TYPE_CHECKING:
     from torchdbg.session.process import Process
 
+# The watcher's tally says nothing about these.
+_UNCOUNTED = PythonLine | ExtensionLine | Elements
+
 
 class Explainer:
     def __init__(self, context: Context) -> None:
@@ -58,9 +61,9 @@ class Explainer:
         return [each for each in self._context.breakpoints.enabled if not each.hits]
 
     def remember_unhit(self) -> bool:
-        """Before they are removed for the rest of the run. Return whether there are any."""
+        """Before they are removed for the rest of the run. Return whether to go on counting."""
         self._released += self.unhit
-        return bool(self._released)
+        return any(not isinstance(each.target, _UNCOUNTED) for each in self._released)
 
     def at_exit(self, main: Process) -> list[str]:
         return [
@@ -79,13 +82,19 @@ class Explainer:
         if unplaced and unplaced.startswith("cannot"):
             return [f"It {unplaced}"]
         released = ["It was removed when the script was let go, and may have been reached later."]
+        if is_released and (
+            own_file(breakpoint.target) or isinstance(breakpoint.target, _UNCOUNTED)
+        ):
+            return released
         try:
-            found = self._reasons(breakpoint, main, is_pending=bool(unplaced))
+            found = self._reasons(breakpoint, main, bool(unplaced), is_released)
         except TorchdbgError as error:
             found = [f"The cause could not be looked into: {error}"]
         return found + released * is_released
 
-    def _reasons(self, breakpoint: Breakpoint, main: Process, is_pending: bool) -> list[str]:
+    def _reasons(
+        self, breakpoint: Breakpoint, main: Process, is_pending: bool, is_released: bool
+    ) -> list[str]:
         target, condition = breakpoint.target, breakpoint.condition
         either = "Its condition has not held, or the line" if condition else "The line"
         if isinstance(target, PythonLine):
@@ -97,7 +106,7 @@ class Explainer:
         counted, earlier = self._tally(main), self._earlier.get(breakpoint.number, Counter())
         if counted:
             counted.in_main -= earlier
-        evidence = Evidence(self._context.catalog, counted, earlier, self.has_children)
+        evidence = Evidence(self._context.catalog, counted, earlier, self.has_children, is_released)
         if isinstance(target, OperatorCall):
             return operator_reasons(target.selection, condition, evidence)
         if isinstance(target, ExtensionLine):

@@ -95,7 +95,7 @@ class Placement:
     def _needs_watcher(self) -> bool:
         """In a script of ours, also to explain breakpoints and to know the forward lines."""
         process = self._process
-        if process.context.trace_limit or (process.launched and process.breakpoints.all):
+        if process.context.keeps_counting or (process.launched and process.breakpoints.all):
             return True
         return any(isinstance(each.target, OperatorCall | Elements) for each in self._enabled)
 

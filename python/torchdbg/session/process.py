@@ -160,7 +160,7 @@ class Process:
 
     # Endings.
 
-    def drop_gdb(self, has_same_program: bool = True, keep_counting: bool = False) -> None:
+    def drop_gdb(self, has_same_program: bool = True) -> None:
         """Every trap comes out. Overlays stay."""
         if self.native_stops.native:
             reasons = {
@@ -168,7 +168,7 @@ class Process:
             }
             self.unplaced = {number: reason for number, reason in reasons.items() if reason}
         if has_same_program:
-            self.placement.watcher.dismiss(keep_counting)
+            self.placement.watcher.dismiss(self.context.keeps_counting)
         self.native_stops.close()
         self.inspector.close()
         self._start_afresh()
@@ -177,9 +177,9 @@ class Process:
         self.agent = None
         self.python_stops.parked.clear()
 
-    def release(self, keep_counting: bool) -> None:
+    def release(self) -> None:
         """Let every stop go, and have no more."""
-        self.drop_gdb(keep_counting=keep_counting)
+        self.drop_gdb()
         if self.agent:
             self.agent.update(breakpoints=[], step=None)
         while self.python_stops.parked:

@@ -121,7 +121,7 @@ class PythonStops:
         try:
             if settings.stops and settings.uses_gdb and process.is_main and not first:
                 _ = process.native  # gdb has left if another Python was run in this one's place.
-            if settings.stops or process.context.trace_limit:
+            if settings.stops or process.context.keeps_counting:
                 process.placement.update()
         except TorchdbgError as error:
             process.note(str(error))

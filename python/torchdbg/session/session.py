@@ -120,11 +120,12 @@ class Session:
     def release(self) -> None:
         """Let everything run on, with no more stops."""
         self.settings.stops = False
-        keep_counting = self.explainer.remember_unhit() and self.was_launched
+        wanted = self.explainer.remember_unhit() or self.context.trace_limit
+        self.context.keeps_counting = bool(wanted) and self.was_launched
+        for process in list(self.processes.values()):
+            process.release()
         for each in self.breakpoints.all:
             self.breakpoints.remove(each.number)
-        for process in list(self.processes.values()):
-            process.release(keep_counting)
 
     def wait(self) -> None:
         """Until a process stops or the main one ends. Once released, Ctrl-C is the script's."""
