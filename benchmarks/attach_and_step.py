@@ -120,8 +120,8 @@ def report(what: str, unit: str, goal: float, rounds: list[tuple[float, float]])
     ratios = [mine / theirs for mine, theirs in rounds]
     mine, theirs = (statistics.median(each) for each in zip(*rounds, strict=True))
     print(
-        f"| {what} | {rounded(mine)} {unit} | {rounded(theirs)} {unit} | {statistics.median(ratios):#.3g} "
-        f"({min(ratios):#.3g} to {max(ratios):#.3g}) | {goal} |"
+        f"| {what} | {rounded(mine)} {unit} | {rounded(theirs)} {unit} | "
+        f"{statistics.median(ratios):#.3g} ({min(ratios):#.3g} to {max(ratios):#.3g}) | {goal} |"
     )
 
 

@@ -143,7 +143,7 @@ def test_symbolic_sizes_are_not_taken_for_numbers(old_torch):
     )
     result = batch(old_torch, "main.py", "c", breaks=["aten::view if size[1] == 1"])
     assert "self = float32 [?] meta" in result["c"]
-    assert "size = [<symbolic>, 1]" in result["c"]
+    assert "size = [<symbolic, 15 in this example>, 1]" in result["c"]
 
 
 def test_a_function_breakpoint_has_its_operators_arguments(new_torch):

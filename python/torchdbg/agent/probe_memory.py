@@ -1,11 +1,16 @@
 """Searching a probe's own memory. The text of this file is put in place of each import of it."""
 
+from __future__ import annotations
+
 import os
 import struct
-from collections.abc import Iterable, Sequence
-from typing import Any
 
-_MEMORY = os.open("/proc/self/mem", os.O_RDONLY)
+TYPE_CHECKING = False  # Importing typing would be a third of the quickest probe's time.
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Sequence
+    from typing import Any
+
+MEMORY = os.open("/proc/self/mem", os.O_RDONLY)
 
 
 class NotFound(Exception):
@@ -15,7 +20,7 @@ class NotFound(Exception):
 def peek(address: int, size: int) -> bytes:
     """Memory, or zeros where there is none: a wrong guess must not crash the probe."""
     try:
-        return os.pread(_MEMORY, size, address).ljust(size, b"\0")
+        return os.pread(MEMORY, size, address).ljust(size, b"\0")
     except (OSError, OverflowError):
         return bytes(size)
 

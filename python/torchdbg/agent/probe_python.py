@@ -17,37 +17,15 @@ import struct
 import sys
 import types
 
+from .probe_memory import MEMORY, NotFound, only, peek, word
+
 TYPE_CHECKING = False  # Importing typing would be a third of the running time.
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Iterator
+    from collections.abc import Callable, Iterator
     from typing import Any
 
-_MEMORY = os.open("/proc/self/mem", os.O_RDONLY)
 _UNTAGGED = ~3  # Frames may keep flags in the low bits of their references.
 _SLOT_DESCR_GET, _SLOT_DESCR_SET, _SLOT_GETATTRO = 54, 55, 58  # From the stable ABI.
-
-
-class NotFound(Exception):
-    """The argument names the field."""
-
-
-def peek(address: int, size: int) -> bytes:
-    """Memory, or zeros where there is none: a wrong guess must not crash the probe."""
-    try:
-        return os.pread(_MEMORY, size, address).ljust(size, b"\0")
-    except (OSError, OverflowError):
-        return bytes(size)
-
-
-def word(address: int) -> int:
-    return int.from_bytes(peek(address, 8), "little")
-
-
-def only(what: str, candidates: Iterable[Any]) -> Any:
-    found = list(candidates)
-    if len(found) != 1:
-        raise NotFound(f"{what} ({len(found)} candidates)")
-    return found[0]
 
 
 def matches(data: bytes, wanted: bytes, step: int = 8) -> list[int]:
@@ -434,11 +412,11 @@ def probe_current_frame(state: int, has_shims: bool) -> dict[str, Any]:
 
     def observe(nest: bool) -> list[tuple[int, bytes, dict[int, bytes]]]:
         # No Python call may come between this frame and these reads.
-        data = os.pread(_MEMORY, 128, state)
+        data = os.pread(MEMORY, 128, state)
         targets = {}
         for n in range(0, len(data), 8):
             try:
-                targets[n] = os.pread(_MEMORY, 24, struct.unpack_from("Q", data, n)[0])
+                targets[n] = os.pread(MEMORY, 24, struct.unpack_from("Q", data, n)[0])
             except (OSError, OverflowError):
                 continue
         inner = next(map(observe, [False])) if nest else []

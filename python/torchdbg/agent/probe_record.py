@@ -4,6 +4,8 @@ A standalone script. It registers a callback just as the watcher does, so a torc
 goes wrong harms only this process.
 """
 
+from __future__ import annotations
+
 import ctypes
 import json
 import os

@@ -2,7 +2,7 @@
 
 import contextlib
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from torchdbg.operators import wire
@@ -21,6 +21,8 @@ _ENUMS = {
     "memory_format": "contiguous_format preserve_format channels_last channels_last_3d",
 }
 _MOST_THREADS = 100_000
+# After the virtual table and the reference counts of an intrusive_ptr's target.
+_FIRST_MEMBER = 16
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,17 @@ def device_name(bits: int, layout: TorchLayout) -> str:
 
 
 class CallReader:
-    def __init__(self, memory: Memory, control: int, layout: TorchLayout, string_size: int) -> None:
+    """`hint_of` gives the example value of a Python SymNode, or nothing."""
+
+    def __init__(
+        self,
+        memory: Memory,
+        control: int,
+        layout: TorchLayout,
+        string_size: int,
+        hint_of: Callable[[int], str],
+    ) -> None:
+        self._hint_of = hint_of
         self._memory = memory
         self._control = control
         self._layout = layout
@@ -185,7 +197,11 @@ class CallReader:
     def _other(self, address: int) -> object:
         with contextlib.suppress(ReadError):
             name = rtti.class_name(self._memory, address)
-            return Unavailable("symbolic") if "SymNode" in name else Text(f"<{name}>")
+            hint = ""
+            if name == "PythonSymNodeImpl":
+                hint = self._hint_of(self._memory.word(self._memory.word(address + _FIRST_MEMBER)))
+            reason = "symbolic" + f", {hint} in this example" * bool(hint)
+            return Unavailable(reason) if "SymNode" in name else Text(f"<{name}>")
         return Unavailable("a value of a kind that cannot be read")
 
 

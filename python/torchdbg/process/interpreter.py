@@ -17,6 +17,7 @@ from torchdbg.process import tools
 
 AGENT_FOLDER = Path(__file__).parent.parent / "agent"
 OLDEST_PYTHON = (3, 10)
+_FUTURE = "from __future__ import annotations\n"
 _SHARED = re.compile(r"^from \.probe_(\w+) import .*", re.MULTILINE)
 
 
@@ -91,7 +92,8 @@ class Interpreter:
 def probe_text(name: str) -> str:
     """It goes by stdin, since the target's user may be unable to read our files."""
     text = (AGENT_FOLDER / f"probe_{name}.py").read_text(encoding="utf-8")
-    return _SHARED.sub(lambda match: probe_text(match[1]), text)
+    # Only a text's first statement may be about the future.
+    return _SHARED.sub(lambda match: probe_text(match[1]).replace(_FUTURE, ""), text)
 
 
 def _active() -> Path:

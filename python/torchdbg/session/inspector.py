@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import re
@@ -17,9 +18,10 @@ from torchdbg.stack.frames import Stack
 from torchdbg.stack.merge import merge, without_agent
 from torchdbg.stack.operators import with_calls
 from torchdbg.values.cpython.frames import PyFrame
+from torchdbg.values.cpython.heap import Ref
 from torchdbg.values.cpython.interpreter import Interpreter
 from torchdbg.values.cpython.layout import PythonLayout
-from torchdbg.values.model import Unavailable, Value
+from torchdbg.values.model import Text, Unavailable, Value
 from torchdbg.values.tensors import TensorReader
 
 if TYPE_CHECKING:
@@ -116,6 +118,12 @@ class Inspector:
     @functools.cached_property
     def tensors(self) -> TensorReader:
         return TensorReader(self.read, self._process.context.layout)
+
+    def hint_of(self, sym_node: int) -> str:
+        with contextlib.suppress(TorchdbgError):
+            hint = self.interpreter().evaluate(None, "node._hint", {"node": Ref(sym_node)})
+            return hint.text if isinstance(hint, Text) and hint.text != "None" else ""
+        return ""
 
     def if_still_true(self, returned: Returned | None) -> Returned | None:
         """A result may have been freed on the way to the stop that shows it."""

@@ -93,11 +93,9 @@ class Placement:
             self.update()
 
     def _needs_watcher(self) -> bool:
-        """In a script of ours, also to explain breakpoints and to know the forward lines."""
+        """Other breakpoints need it too: for arguments, for `why`, and for the forward lines."""
         process = self._process
-        if process.context.keeps_counting or (process.launched and process.breakpoints.all):
-            return True
-        return any(isinstance(each.target, OperatorCall | Elements) for each in self._enabled)
+        return process.context.keeps_counting or bool(process.breakpoints.all)
 
     def update(self) -> None:
         process, agent = self._process, self._process.agent

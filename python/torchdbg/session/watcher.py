@@ -124,7 +124,9 @@ class Watcher:
         }
         control, context = self._addresses["torchdbg_control"], process.context
         string_size = context.probed["string_size"]
-        self._reader = CallReader(Memory(process.read), control, context.layout, string_size)
+        self._reader = CallReader(
+            Memory(process.read), control, context.layout, string_size, process.inspector.hint_of
+        )
         # An earlier session may have counted.
         self._write([(Control.CALLS, bytes(8 * wire.COUNTERS)), (Control.ORDERS, _word(0))])
         self.give(self._orders)
