@@ -96,10 +96,26 @@ bool add_path(Object parent, Object child, int steps) {
   return false;
 }
 
+struct Named {
+  Object object;
+  const char* path;
+  size_t length;
+};
+
+Named& last_named(Object object) {
+  static Named all[16381];
+  return all[reinterpret_cast<uintptr_t>(object) % std::size(all)];
+}
+
 // The innermost one's name, as the outermost one's named_modules() gives it.
-void name_modules(const Object* modules, size_t count) {
-  size_t lengths[kMostModules];
-  module.cut(lengths[count - 1] = 0);
+void name_modules(const Object* modules, size_t count, size_t* lengths, bool in_backward) {
+  module.cut(0);
+  // A checkpoint runs a part of the model again, with none of the modules around it.
+  if (const Named& root = last_named(modules[count - 1]);
+      in_backward && root.object == modules[count - 1]) {
+    module.add(root.path, root.length);
+  }
+  lengths[count - 1] = module.size;
   for (size_t index = count - 1; index--;) {
     bool found = modules[index] == modules[index + 1];
     for (int steps = 1; !found && steps <= kDeepestChild; ++steps) {
@@ -146,7 +162,7 @@ const Place* interned(int64_t line, const char* module_type, bool is_importing) 
 }
 
 // The line is the innermost that is the user's own, or else the innermost of all.
-const Place* read_frames() {
+const Place* read_frames(bool in_backward) {
   Object modules[kMostModules];
   size_t module_count = 0;
   int64_t line = -1;
@@ -174,8 +190,13 @@ const Place* read_frames() {
     frame = python.caller(frame);
   }
   if (line < 0) return nullptr;
-  if (module_count) name_modules(modules, module_count);
-  return interned(line, module_count ? type_name(modules[0]) : nullptr, is_importing);
+  size_t lengths[kMostModules];
+  if (module_count) name_modules(modules, module_count, lengths, in_backward);
+  const Place* place = interned(line, module_count ? type_name(modules[0]) : nullptr, is_importing);
+  for (size_t index = 0; place && place->module && !in_backward && index < module_count; ++index) {
+    last_named(modules[index]) = {modules[index], place->module, lengths[index]};
+  }
+  return place;
 }
 
 struct Made {
@@ -217,7 +238,12 @@ void find_python() {
   }
 }
 
-const Place* python_place() {
+uint64_t python_entry() {
+  const auto* state = static_cast<const char*>(python.is_found ? python.own_state() : nullptr);
+  return state && python.is_running() ? field<uint64_t>(state, setup.python_entry) : 0;
+}
+
+const Place* python_place(bool in_backward) {
   if (!python.is_found || !python.is_running() || !python.own_state()) return nullptr;
   const int was_locked = python.lock();
   Object type, value, traceback;
@@ -227,7 +253,7 @@ const Place* python_place() {
     names = {intern("co_filename"), intern("co_name"), intern("f_locals"), intern("self"),
              intern("_modules")};
   }
-  const Place* place = read_frames();
+  const Place* place = read_frames(in_backward);
   python.restore_error(type, value, traceback);
   python.unlock(was_locked);
   return place;

@@ -14,7 +14,7 @@ struct Setup {
   int64_t tag_none, tag_tensor, tag_real, tag_complex, tag_integer, tag_bool, tag_string, tag_list,
       tag_device;
   int64_t storage, ndim, sizes, inline_dims, numel, dtype, device, custom_sizes, custom_sizes_mask;
-  int64_t storage_data, storage_bytes, python_type, python_type_name;
+  int64_t storage_data, storage_bytes, python_type, python_type_name, python_entry;
   int64_t is_child, trace_limit;
 };
 
@@ -68,11 +68,20 @@ struct Call {
   uint32_t is_from_python;
   uint32_t first_value, argument_count;
   uint32_t first_character, is_traced;
-  uint64_t next_node;  // The sequence number that the next autograd node had at the start.
+  uint64_t python_entry;  // Changes whenever C++ enters the interpreter.
+  uint64_t next_node;     // The sequence number that the next autograd node had at the start.
 };
 
-// kStart and kEnd are for a step. kEnding marks any stop that comes after the call has run.
-enum Event : uint64_t { kStart = 1, kEnd = 2, kBreakpoint = 4, kWatch = 8, kEnding = 16 };
+// kStart and kEnd are for a step. kEnding marks any stop that comes after the call has run, and
+// kThrown one after it has raised an error.
+enum Event : uint64_t {
+  kStart = 1,
+  kEnd = 2,
+  kBreakpoint = 4,
+  kWatch = 8,
+  kEnding = 16,
+  kThrown = 32
+};
 
 constexpr size_t kMostCalls = 256, kMostValues = 8192, kMostCharacters = 8192, kMostHits = 32;
 

@@ -122,18 +122,19 @@ uint64_t check_watches(const Thread& thread, const Call& call, const Orders& ord
   return events;
 }
 
-// Under an operator the GIL is left alone: its kernel may hold a lock that the GIL's holder wants.
-void find_place(Call& call, const Call* parent) {
+// The GIL is taken only where Python has just had it. Elsewhere a kernel may hold a lock that the
+// GIL's holder wants.
+void find_place(Call& call, const Thread& thread) {
+  const Call* parent = thread.depth ? &call - 1 : nullptr;
+  call.python_entry = python_entry();
   if (call.scope == Scope::kBackward) {
     call.place = place_of_node(field<uint64_t>(call.record, setup.record_forward_thread),
                                field<uint64_t>(call.record, setup.record_sequence));
     return;
   }
-  const size_t length = parent ? std::strlen(parent->name) : 0;
-  const bool in_python_node = length > 8 && !std::strcmp(parent->name + length - 8, "Backward");
-  call.is_from_python = !parent || (parent->scope == Scope::kFunction && parent->is_from_python) ||
-                        (parent->scope == Scope::kBackward && in_python_node);
-  call.place = call.is_from_python ? python_place() : parent->place;
+  call.is_from_python = !parent || parent->python_entry != call.python_entry;
+  const bool in_backward = thread.calls[0].scope == Scope::kBackward;
+  call.place = call.is_from_python ? python_place(in_backward) : parent->place;
   call.next_node = torch.next_node();
 }
 
@@ -169,9 +170,10 @@ void start(const char* record, Scope scope) {
           uint32_t(count <= given ? count : 0),
           uint32_t(thread->character_count),
           false,
+          0,
           0};
   keep_values(*thread, inputs + given * kIValueSize, call.argument_count);
-  find_place(call, thread->depth ? &call - 1 : nullptr);
+  find_place(call, *thread);
   std::atomic_signal_fence(std::memory_order_release);
   ++thread->depth;
 
@@ -212,6 +214,7 @@ void on_end(const char* record, void*) {
         std::min({static_cast<size_t>(end - begin) / kIValueSize, torch.output_count(record),
                   kMostValues - thread->value_count});
     keep_values(*thread, end, thread->result_count);
+    if (events && begin == end && torch.output_count(record) && call.schema) events |= kThrown;
     note_end(*thread, call);
     stop_for(*thread, events ? events | kEnding : 0);
   }

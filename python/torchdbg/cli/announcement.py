@@ -31,7 +31,9 @@ class Announcement:
         self._stop = stop
         self._frame = frame
         self._is_step = stop.reason is Reason.STEP
-        self._in_backward = any(each.scope is Scope.BACKWARD for each in stop.calls)
+        # Then the innermost call's place is a forward line, not its caller's.
+        origins = [c for c in stop.calls if c.is_from_python or c.scope is Scope.BACKWARD]
+        self._in_backward = bool(origins) and not origins[-1].is_from_python
 
     def show(self, is_new_function: bool) -> None:
         stop, frame = self._stop, self._frame
@@ -78,8 +80,7 @@ class Announcement:
             show_line(frame.file, frame.line)
 
     def _operator(self, call: Call) -> None:
-        # A step stops at an operator's start only to say why it can go no further.
-        has_ended = self._is_step and not self._stop.detail
+        has_ended = self._is_step and self._stop.entered is None
         place = None if self._in_backward else call.place
         chain = style(call_chain(self._stop.calls) or call.title, bold=True)
         caller = f", called at {place_text(place)}" if place else ""

@@ -1,5 +1,6 @@
 """Operators as lines of text: at a stop, for `where`, and for `trace`."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from torchdbg.cli.output import style
@@ -56,7 +57,7 @@ def change_text(change: Change) -> str:
 
 
 def site_text(site: Site, whole_path: bool = True) -> str:
-    file = site.file if whole_path or not site.file else site.file.rpartition("/")[2]
+    file = site.file if whole_path else re.sub(r"\S*/", "", site.file or "")
     place = f"{file or ''}{f':{site.line}' if site.line else ''}"
     return place + f" ({site.variant})" * bool(site.variant)
 

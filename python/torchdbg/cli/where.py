@@ -8,7 +8,7 @@ from pathlib import Path
 from torchdbg.cli.output import say
 from torchdbg.cli.render_operators import description_lines
 from torchdbg.errors import TorchdbgError
-from torchdbg.operators import declarations
+from torchdbg.operators import declarations, python_names
 from torchdbg.operators.catalog import Catalog, Operator, Selection, spelled_out
 from torchdbg.operators.sites import Sites
 from torchdbg.overlay.workshop import Workshop
@@ -42,11 +42,19 @@ def sites_of(catalog: Catalog, workshop: Workshop) -> Sites:
 
 
 def _operators(catalog: Catalog, name: str) -> list[Operator]:
-    selection = catalog.select(name) or catalog.select(f"aten::{name}")
+    selection = catalog.select(name) or catalog.select(
+        f"aten::{name}" * (not python_names.in_full(name))
+    )
     if selection and "::" not in selection.name:
         derived = declarations.derivatives(catalog.torch).items()
         titles = [title for title, each in derived if each["node"] == selection.name]
         selection = Selection(*titles[0].partition(".")[::2]) if titles else None
+    full = None if selection else python_names.in_full(name)
+    if full and (written := python_names.definition(catalog.torch.package, full)):
+        raise TorchdbgError(
+            f"{name} is no operator, but Python: {written.file}:{written.node.lineno}. "
+            "`torchdbg trace SCRIPT` shows the operators that it calls."
+        )
     if not (found := catalog.operators(selection) if selection else []):
         spelled = spelled_out(name)
         if (

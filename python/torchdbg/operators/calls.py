@@ -16,7 +16,7 @@ from torchdbg.values.torch_layout import TorchLayout
 
 ENGINE_PREFIX = "autograd::engine::"
 
-_ENUMS = {
+ENUMS = {
     "layout": "strided sparse_coo sparse_csr _mkldnn sparse_csc sparse_bsr sparse_bsc jagged",
     "memory_format": "contiguous_format preserve_format channels_last channels_last_3d",
 }
@@ -46,8 +46,9 @@ class Call:
     depth: int
     # An address in the stack frame that made the call.
     stack_address: int
-    # In backward, the forward call's.
+    # In backward, the forward call's, unless it is Python that makes this one.
     place: Place | None
+    is_from_python: bool
     schema: int
     values: int
     argument_count: int
@@ -77,7 +78,7 @@ def meaning(name: str, value: object, layout: TorchLayout) -> object:
     """The dispatcher passes enums as integers. Their names say what they are."""
     if type(value) is int and name.endswith("dtype") and value in layout.dtypes:
         return Symbol.dtype(layout.dtypes[value].name)
-    if type(value) is int and 0 <= value < len(names := _ENUMS.get(name, "").split()):
+    if type(value) is int and 0 <= value < len(names := ENUMS.get(name, "").split()):
         return Symbol(f"torch.{names[value]}")
     return value
 
@@ -133,7 +134,7 @@ class CallReader:
         return Activity()
 
     def _call(self, depth: int, record: tuple[int, ...], values: int) -> Call:
-        address, name, schema, place, scope, _, first, count, *_ = record
+        address, name, schema, place, scope, is_from_python, first, count, *_ = record
         memory = self._memory
         return Call(
             name=memory.c_string(name),
@@ -142,6 +143,7 @@ class CallReader:
             depth=depth,
             stack_address=address,
             place=self._place(place) if place else None,
+            is_from_python=bool(is_from_python),
             schema=schema,
             values=values + first * wire.VALUE.size,
             argument_count=count,

@@ -6,22 +6,15 @@ import re
 from dataclasses import dataclass
 
 from torchdbg.errors import TorchdbgError
-from torchdbg.operators import declarations
+from torchdbg.operators import declarations, python_names
 from torchdbg.process.torch_install import TorchInstall
 from torchdbg.symbols.binary import Binary
 
-# Python's modules of operators, and what the dispatcher puts before their functions' names.
-_MODULES = {
-    **dict.fromkeys(("torch", "torch.Tensor", "Tensor", "torch._C._nn"), ""),
-    **dict.fromkeys(("torch.nn.functional", "nn.functional", "F"), ""),
-    **{f"torch.{name}": f"{name}_" for name in ("linalg", "special", "fft")},
-    "torch.sparse": "_sparse_",
-}
-_RENAMED = {"logsigmoid": "log_sigmoid", "cross_entropy": "cross_entropy_loss", "truediv": "div"}
+_RENAMED = {"logsigmoid": "log_sigmoid", "truediv": "div"}
 _NODE = re.compile(r"\w+Backward\d*|AccumulateGrad|CopySlices|CopyBackwards")
 _SCHEMA_ARGUMENT = re.compile(r"(\w+)(?:=(?:\[[^\]]*\]|\"[^\"]*\"|[^,)])*)?(?:, |\)$)")
-# The dispatcher tells nobody of these, since they are called so often.
-_UNOBSERVED = ("size", "is_leaf", "output_nr", "_version", "is_complex")
+# These bypass the dispatcher, or it tells nobody of them, since they are called so often.
+_UNOBSERVED = "size|stride|numel|dim|is_leaf|output_nr|_version|is_complex|is_contiguous"
 
 
 @dataclass(frozen=True)
@@ -30,13 +23,23 @@ class Selection:
 
     name: str
     overload: str | None = None
+    # Other operators that the same Python function may call, such as its in-place form.
+    siblings: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.name, *self.siblings
 
     def __str__(self) -> str:
-        return self.name if self.overload is None else f"{self.name}.{self.overload or 'default'}"
+        return (
+            " and ".join(self.names)
+            if self.overload is None
+            else f"{self.name}.{self.overload or 'default'}"
+        )
 
     def covers(self, title: str) -> bool:
         name, _, overload = title.partition(".")
-        return name == self.name and self.overload in (None, overload)
+        return name in self.names and self.overload in (None, overload)
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,10 @@ class Registration:
     # "file:line" as torch's own build saw it.
     origin: str
     is_fallthrough: bool
+
+    @property
+    def is_python(self) -> bool:
+        return self.origin.rpartition(":")[0].endswith((".py", "/dev/null"))
 
 
 @dataclass(frozen=True)
@@ -75,8 +82,10 @@ class Catalog:
         return declarations.implementations(self.torch)
 
     def operators(self, selection: Selection) -> list[Operator]:
-        overloads = self._table.get(selection.name, {})
-        return [each for title, each in overloads.items() if selection.covers(title)]
+        overloads = (
+            each for name in selection.names for each in self._table.get(name, {}).values()
+        )
+        return [each for each in overloads if selection.covers(each.title)]
 
     def has_namespace(self, namespace: str) -> bool:
         return any(name.startswith(namespace + "::") for name in self._table)
@@ -85,11 +94,13 @@ class Catalog:
         """None if the text does not name one of torch's own. A near miss is an error."""
         if _NODE.fullmatch(text.rpartition("::")[2]) and "." not in text:
             return self._node(text)
+        if re.fullmatch(rf"(aten::|torch\.|(torch\.)?Tensor\.)({_UNOBSERVED})", text):
+            raise TorchdbgError(
+                f"{text} only reads a tensor's metadata, and is not run as an operator"
+            )
         selection = spelled_out(text) or self._from_python(text)
         if selection is None or not self.has_namespace(selection.name.partition("::")[0]):
             return None
-        if selection.name.removeprefix("aten::") in _UNOBSERVED:
-            raise TorchdbgError(f"{selection.name} only reads a tensor's metadata, and is not run")
         if self.operators(selection):
             return selection
         if overloads := self._table.get(selection.name):
@@ -112,12 +123,23 @@ class Catalog:
         return list(self._table)
 
     def _from_python(self, text: str) -> Selection | None:
-        module, _, function = text.rpartition(".")
-        if module not in _MODULES:
+        full = python_names.in_full(text) or ""
+        module, _, function = full.rpartition(".")
+        if module not in python_names.PREFIXES:
             return None
         plain = re.sub(r"^__r?(\w+)__$", r"\1", function)
-        names = (_MODULES[module] + each for each in (function, plain, _RENAMED.get(plain, plain)))
-        return next((Selection(f"aten::{n}") for n in names if f"aten::{n}" in self._table), None)
+        spellings = [function, plain, _RENAMED.get(plain, plain)]
+        names = [python_names.PREFIXES[module] + each for each in spellings]
+        names = [each for each in names if f"aten::{each}" in self._table][:1]
+        if written := python_names.definition(self.torch.package, full):
+            # Spelling misleads: F.unfold is im2col. One that does more gets a Python breakpoint.
+            names = sorted(each for each in written.called() if f"aten::{each}" in self._table)
+            is_thin = len(names) == 1 or all(each.startswith(function) for each in names)
+            names = names if is_thin else []
+        elif names and f"aten::{names[0]}_with_indices" in self._table:
+            names.append(f"{names[0]}_with_indices")
+        first, *others = [f"aten::{each}" for each in names] or [""]
+        return Selection(first, None, tuple(others)) if first else None
 
     def _node(self, text: str) -> Selection | None:
         name = text.rpartition("::")[2]
@@ -152,9 +174,7 @@ def _nodes(library: Binary) -> dict[str, str]:
 def could_name_operator(text: str) -> bool:
     is_cpp = text.startswith(("at::", "c10::", "std::"))
     is_node = _NODE.fullmatch(text.rpartition("::")[2])
-    return bool(
-        is_node or text.rpartition(".")[0] in _MODULES or (spelled_out(text) and not is_cpp)
-    )
+    return bool(is_node or python_names.in_full(text) or (spelled_out(text) and not is_cpp))
 
 
 def spelled_out(text: str) -> Selection | None:

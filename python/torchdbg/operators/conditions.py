@@ -9,7 +9,7 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from torchdbg.operators.calls import Call
+from torchdbg.operators.calls import ENUMS, Call
 from torchdbg.operators.wire import Op, Scope
 from torchdbg.values.cpython.evaluator import parse
 from torchdbg.values.metadata import plain_attribute
@@ -28,7 +28,8 @@ _CPP_METHODS = {"sizes": "shape", "sym_sizes": "shape", "scalar_type": "dtype", 
 _CPP_METHODS |= {name: name for name in ("device", "is_cpu", "is_cuda", "requires_grad")}
 _CPP_WORDS = {"&&": " and ", "||": " or ", "!": " not ", "true": "True", "false": "False"}
 _CPP_WORD = re.compile(r"""'[^']*'|"[^"]*"|&&|\|\||!(?!=)|\b(?:true|false)\b""")
-_DTYPE_PREFIX = "__dtype_"
+_DTYPE_PREFIX, _ENUM_PREFIX, _DEVICE_PREFIX = "__dtype_", "__enum_", "__device_"
+_ENUM_CODES = {name: code for names in ENUMS.values() for code, name in enumerate(names.split())}
 
 _BINARY: dict[type[ast.AST], Op] = {
     ast.Add: Op.ADD,
@@ -84,6 +85,8 @@ class _Respeller(ast.NodeTransformer):
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         is_torchs = ast.unparse(node.value) == "torch"
+        if is_torchs and node.attr in _ENUM_CODES:
+            return ast.Name(_ENUM_PREFIX + node.attr)
         return (self._dtype(node.attr) if is_torchs else None) or self.generic_visit(node)
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
@@ -91,6 +94,9 @@ class _Respeller(ast.NodeTransformer):
         match node:
             case ast.Call(ast.Attribute(ast.Name("torch"), "Size"), [ast.Tuple() as sizes]):
                 return sizes
+            case ast.Call(ast.Attribute(ast.Name("torch"), "device"), [ast.Constant(str(name))]):
+                if re.fullmatch(r"[a-z]+(:\d+)?", name):
+                    return ast.Name(_DEVICE_PREFIX + name.replace(":", "_"))
             case ast.Call(ast.Attribute(tensor, name), []) if name in _CPP_METHODS:
                 return ast.Attribute(tensor, _CPP_METHODS[name])
         return node
@@ -118,7 +124,7 @@ class _Respeller(ast.NodeTransformer):
 
 
 def names_for(call: Call, arguments: Mapping[str, object]) -> dict[str, object]:
-    """What names mean in an expression about the call, apart from `hits` and dtypes."""
+    """What names mean in an expression about the call, apart from `hits` and constants."""
     names = {_ALIASES[name]: arguments[name] for name in _ALIASES if name in arguments}
     names |= arguments
     if call.scope is Scope.BACKWARD:
@@ -134,20 +140,25 @@ def names_for(call: Call, arguments: Mapping[str, object]) -> dict[str, object]:
     return names
 
 
-def dtype_names(tree: ast.expr) -> dict[str, object]:
-    used = (node.id for node in ast.walk(tree) if isinstance(node, ast.Name))
-    return {
-        name: Symbol.dtype(name.removeprefix(_DTYPE_PREFIX))
-        for name in used
-        if name.startswith(_DTYPE_PREFIX)
-    }
+def constants(tree: ast.expr) -> dict[str, object]:
+    """What the names mean that stand for torch's constants."""
+    found: dict[str, object] = {}
+    for name in (node.id for node in ast.walk(tree) if isinstance(node, ast.Name)):
+        if name.startswith(_DTYPE_PREFIX):
+            found[name] = Symbol.dtype(name.removeprefix(_DTYPE_PREFIX))
+        elif name.startswith(_ENUM_PREFIX):
+            found[name] = Symbol(f"torch.{name.removeprefix(_ENUM_PREFIX)}")
+        elif name.startswith(_DEVICE_PREFIX):
+            found[name] = Symbol.device(name.removeprefix(_DEVICE_PREFIX).replace("_", ":"))
+    return found
 
 
 class Compiler:
     """`known` has the argument names of all the overloads. Another name may be Python's."""
 
     def __init__(self, layout: TorchLayout, known: Collection[str]) -> None:
-        self._dtypes = {_DTYPE_PREFIX + each.name: code for code, each in layout.dtypes.items()}
+        self._codes = {_DTYPE_PREFIX + each.name: code for code, each in layout.dtypes.items()}
+        self._codes |= {_ENUM_PREFIX + name: code for name, code in _ENUM_CODES.items()}
         self._devices = {f"is_{name}": code for code, name in layout.devices.items()}
         self._known = known
 
@@ -197,8 +208,8 @@ class Compiler:
     def _name(self, name: str) -> Node:
         if name in _FACTS:
             return Node(_FACTS[name])
-        if name in self._dtypes:
-            return Node(Op.INTEGER, self._dtypes[name])
+        if name in self._codes:
+            return Node(Op.INTEGER, self._codes[name])
         is_known = name in self._known or _ALIASES.get(name) in self._known
         otherwise = Node(Op.ABSENT) if is_known else _UNKNOWN
         if name in _SHORTHANDS:

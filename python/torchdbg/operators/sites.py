@@ -79,7 +79,7 @@ class Sites:
         if registration.is_fallthrough:
             return Site(None), "fallthrough"
         file, _, line = _BUILD_FOLDER.sub("", registration.origin).rpartition(":")
-        if file == "/dev/null" or file.endswith(".py"):
+        if registration.is_python:
             return Site(None, file if file.endswith(".py") else None), "Python"
         if function := self._catalog.implementations.get(operator.title, {}).get(key):
             return self.implementation(function, operator.schema), "function"

@@ -116,10 +116,11 @@ class TraceReader:
     @staticmethod
     def _end(call: Traced, results: list[Any]) -> None:
         call.results = results
-        call.calls = [each for each in call.calls if each.kind != "function" or each.calls]
         # Autocast, a mode or a subclass has taken the call, and made it anew.
-        if any(each.operator == call.operator for each in call.calls):
+        inner = (each.operator for each in call.calls)
+        if any(name == call.operator or name.startswith("Python") for name in inner):
             call.kernel = None
+        call.calls = [each for each in call.calls if each.kind != "function" or each.calls]
         # The engine's own work for a node, such as summing gradients, is shown as the node's.
         if call.operator.startswith(ENGINE_PREFIX):
             call.operator = call.operator.rpartition(" ")[2]
@@ -156,6 +157,9 @@ class TraceReader:
         function = kernels.chosen_function(self._catalog.implementations.get(title, {}), backend)
         operators = self._catalog.operators(Selection(*title.partition(".")[::2]))
         schema = operators[0].schema if operators else None
+        registration = operators[0].registrations.get(backend) if operators else None
+        if registration and registration.is_python:
+            return None
         return self._sites.implementation(function, schema) if function else None
 
     def _find_cpu_kernel(self, address: int) -> Site:

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from torchdbg import _native
+from torchdbg import _native, cache
+from torchdbg.process.torch_install import TorchInstall
 
 LIBRARY = Path(_native.__file__).with_name("libtorchdbg_watcher.so")
 
@@ -15,15 +16,23 @@ _SETUP = """
     string_size list_items string_text complex_value
     tag_none tag_tensor tag_real tag_complex tag_integer tag_bool tag_string tag_list tag_device
     storage ndim sizes inline_dims numel dtype device custom_sizes custom_sizes_mask
-    storage_data storage_bytes python_type python_type_name
+    storage_data storage_bytes python_type python_type_name python_entry
     is_child trace_limit
 """
+
+
+def probe_all(torch: TorchInstall) -> dict[str, Any]:
+    """All that the watcher must be told of this torch and its Python."""
+    interpreter = torch.interpreter
+    python = interpreter.remembered_probe("python", cache.file_identity(interpreter.path))
+    entry = python["thread_frame"] if python["thread_cframe"] is None else python["thread_cframe"]
+    return {**torch.probe("torch"), **torch.probe("record"), "python_entry": entry}
 
 
 def setup_text(
     probed: Mapping[str, Any], folder: Path | None, is_child: bool, trace_limit: int
 ) -> str:
-    """What torchdbg_watch() takes. `probed` has the answers of the torch and record probes."""
+    """What torchdbg_watch() takes. `probed` has what `probe_all` gives."""
     offset, mask = probed["custom_sizes"]
     numbers = {**probed, "custom_sizes": offset, "custom_sizes_mask": mask}
     numbers |= {"is_child": int(is_child), "trace_limit": trace_limit}
@@ -39,7 +48,7 @@ class Scope(enum.IntEnum):
 
 
 class Event(enum.IntFlag):
-    NONE, START, END, BREAKPOINT, WATCH, ENDING = 0, 1, 2, 4, 8, 16
+    NONE, START, END, BREAKPOINT, WATCH, ENDING, THROWN = 0, 1, 2, 4, 8, 16, 32
 
 
 class Op(enum.IntEnum):
@@ -54,7 +63,7 @@ TALLY_SLOTS, COUNTERS, ARENA_SIZE = 8192, 4096, 1 << 20
 
 VALUE = struct.Struct("<HHIq")
 PLACE = struct.Struct("<QqQQQ")
-CALL = struct.Struct("<4Q6IQ")
+CALL = struct.Struct("<4Q6I2Q")
 THREAD_HEAD = struct.Struct(f"<5Q{MOST_HITS}q4Q")
 NODE = struct.Struct("<IIq")
 BREAKPOINT = struct.Struct("<q3Q")

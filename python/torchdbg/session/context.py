@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from torchdbg import cancel
+from torchdbg.operators import wire
 from torchdbg.operators.catalog import Catalog
 from torchdbg.process.interpreter import Interpreter
 from torchdbg.process.torch_install import TorchInstall
@@ -60,8 +61,7 @@ class Context:
 
     @functools.cached_property
     def probed(self) -> dict[str, Any]:
-        """All that the watcher must be told of this torch."""
-        return {**self.torch().probe("torch"), **self.torch().probe("record")}
+        return wire.probe_all(self.torch())
 
     def wait(self, done: Callable[[], object], target: Interruptible) -> None:
         """Run the loop. A request to cancel interrupts the target instead of the wait."""

@@ -65,8 +65,9 @@ class Descent:
         self._add(doors.kernel_choosers(modules), self._on_chooser, thread)
         if (activity := watcher.activity(thread.ident)).events:
             self._add(own, self._on_door, thread)
-            if Event.ENDING not in activity.events:
-                self._await(activity.calls[-1], thread)
+            call = activity.calls[-1]
+            if not (Event.ENDING in activity.events or doors.is_given_wrappers(process, call)):
+                self._await(call, thread)
         else:
             entries = {*own, *doors.within_reach(process, frame.pc - (frame.level > 0))}
             self._add(sorted(entries - {frame.pc}), self._on_door, thread)
@@ -99,15 +100,21 @@ class Descent:
         if halt.thread.ident != self._ident:
             return False
         if Event.END in activity.events and self._awaited:
-            self._process.note(f"{self._awaited.title} ran none of its C++ implementations")
+            has_thrown = Event.THROWN in activity.events
+            what = "raised an error before it reached" if has_thrown else "was answered without"
+            self._process.note(f"{self._awaited.title} {what} its C++ implementation")
             self._process.native.remove_traps(self._implementation_traps)
             self._process.placement.watcher.stop_thread(self._ident, Event.START)
             self._awaited = None
         is_new = Event.START in activity.events and not self._awaited
         if not is_new or _TRIVIAL.match(activity.calls[-1].name):
             return False
-        if self._await(activity.calls[-1], halt.thread) or self._has_extensions:
+        call = activity.calls[-1]
+        if doors.is_given_wrappers(self._process, call):
             return False
+        if self._await(call, halt.thread) or self._has_extensions:
+            return False
+        self._awaited = call
         self._stop(
             halt, "Its implementation is not known by name. `step` goes on to what it calls."
         )

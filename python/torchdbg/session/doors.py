@@ -13,6 +13,7 @@ from torchdbg.process.memory import Module, Modules
 from torchdbg.process.torch_install import MAIN_LIBRARY
 from torchdbg.symbols.names import short_name
 from torchdbg.values.memory import Memory, ReadError
+from torchdbg.values.metadata import symbol_attribute
 from torchdbg.values.model import Tensor
 from torchdbg.values.plain import Symbol
 
@@ -41,14 +42,24 @@ def implementations(process: Process, call: Call) -> list[int]:
     ]
 
 
+def is_given_wrappers(process: Process, call: Call) -> bool:
+    """As under vmap, where the call is answered by other calls on the tensors inside."""
+    tensors = (each for each in _flat_arguments(process, call) if isinstance(each, Tensor))
+    return any("wrapper" in (each.unreadable or "") for each in tensors)
+
+
+def _flat_arguments(process: Process, call: Call) -> Iterator[object]:
+    for value in process.placement.watcher.reader.arguments(call).values():
+        yield from value if isinstance(value, tuple) else [value]
+
+
 def _devices(process: Process, call: Call) -> set[str]:
     found = set()
-    for value in process.placement.watcher.reader.arguments(call).values():
-        for each in value if isinstance(value, tuple) else [value]:
-            if isinstance(each, Tensor):
-                found.add(each.device.partition(":")[0])
-            elif isinstance(each, Symbol) and each.text.startswith("device("):
-                found.add(each.text.split("'")[1])
+    for each in _flat_arguments(process, call):
+        if isinstance(each, Tensor):
+            found.add(each.device.partition(":")[0])
+        elif isinstance(each, Symbol) and each.text.startswith("device("):
+            found.add(str(symbol_attribute(each, "type")))
     return found
 
 

@@ -218,9 +218,12 @@ class Native:
 
     def run_traps(self, halt: Halt) -> bool:
         """Until one sends the thread elsewhere. An earlier one may have removed a later."""
-        return any(
-            number in self._traps and self._traps[number](halt) for number in halt.breakpoints
-        )
+        for number in halt.breakpoints:
+            # gdb also lists those at this address that are for other threads.
+            is_for_it = self._trap_places.get(number, (0, 0))[1] in (None, halt.thread.number)
+            if is_for_it and self._traps[number](halt):
+                return True
+        return False
 
     # Stops of our own. These need the process held.
 

@@ -15,15 +15,14 @@ if TYPE_CHECKING:
     from torchdbg.session.process import Process
 
 
-def break_order(breakpoint: Breakpoint, layout: TorchLayout) -> BreakOrder:
+def break_orders(breakpoint: Breakpoint, layout: TorchLayout) -> list[BreakOrder]:
     target, condition = breakpoint.target, None
     assert isinstance(target, OperatorCall)
     if breakpoint.condition:
         tree = conditions.read_expression(breakpoint.condition, layout)
         condition = conditions.Compiler(layout, target.argument_names).test(tree)
-    return BreakOrder(
-        breakpoint.number, target.selection.name, target.selection.overload, condition
-    )
+    names, overload = target.selection.names, target.selection.overload
+    return [BreakOrder(breakpoint.number, name, overload, condition) for name in names]
 
 
 class AboutCall:
@@ -34,10 +33,13 @@ class AboutCall:
         tree = conditions.read_expression(text, process.context.layout)
         used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
         names = conditions.names_for(call, watcher.reader.arguments(call))
-        if number is not None:
-            names["hits"] = watcher.calls_of(number)
+        target = process.breakpoints.get(number).target if number else None
+        if number and isinstance(target, OperatorCall):
+            names = (
+                dict.fromkeys(target.argument_names) | names | {"hits": watcher.calls_of(number)}
+            )
         self.text = ast.unparse(tree)
         self.uses_call = not used.isdisjoint(names)
         self.given = {name: names[name] for name in used & names.keys()}
-        self.given |= conditions.dtype_names(tree)
+        self.given |= conditions.constants(tree)
         self.other_names = used - self.given.keys()

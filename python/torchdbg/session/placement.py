@@ -26,7 +26,7 @@ from torchdbg.session.breakpoints import (
     Target,
 )
 from torchdbg.session.new_threads import NewThreads
-from torchdbg.session.operator_stops import break_order
+from torchdbg.session.operator_stops import break_orders
 from torchdbg.session.overlays import Overlays
 from torchdbg.session.own_libraries import OwnLibraries, own_file
 from torchdbg.session.watcher import Watcher
@@ -162,7 +162,7 @@ class Placement:
         process, enabled = self._process, self._enabled
         self.watches.update_held(enabled)
         operators = (each for each in enabled if isinstance(each.target, OperatorCall))
-        orders = tuple(break_order(each, process.context.layout) for each in operators)
+        orders = tuple(o for each in operators for o in break_orders(each, process.context.layout))
         self.watcher.give(Orders(orders, tuple(self.watches.by_operator.values())))
         if process.agent is None or process.agent.has_torch:
             self.watcher.update_held()

@@ -39,7 +39,8 @@ class PythonSource:
         scope: list[ast.stmt] = self._tree.body
         node = None
         for part in name.split("."):
-            node = next((each for each in scope if getattr(each, "name", None) == part), None)
+            # The last one counts. Those before it are commonly its @overload stubs.
+            node = next((each for each in scope[::-1] if getattr(each, "name", None) == part), None)
             scope = getattr(node, "body", [])
         if not isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
             return None

@@ -1,11 +1,11 @@
 """From a location to the code that it means, or to the reason why there is none."""
 
 import ast
-import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from torchdbg.errors import TorchdbgError
+from torchdbg.operators import python_names
 from torchdbg.operators.catalog import could_name_operator
 from torchdbg.operators.conditions import read_expression
 from torchdbg.overlay.model import Overlay, OverlayRefused
@@ -103,17 +103,13 @@ class Resolver:
 
     def _torch_function(self, name: str) -> PythonLine | None:
         """One of torch's that is written in Python and is no operator, such as F.interpolate."""
-        if "." not in name or "::" in name or "(" in name:
+        if (full := python_names.in_full(name)) is None:
             return None
-        module, _, function = re.sub(r"^F\.", "torch.nn.functional.", name).rpartition(".")
-        package = self._torch().package
-        folder = package.parent.joinpath(*module.split("."))
-        files = [folder.with_suffix(".py"), folder / "__init__.py", folder / "functional.py"]
-        for file in files if module.partition(".")[0] == "torch" else ():
-            source = PythonSource(file) if file.is_file() else None
-            if source and (line := source.function_start(function)):
-                return PythonLine(file, line, source.statement_end(line), True)
-        raise self._context.catalog.no_such(name, f"aten::{function}")
+        if found := python_names.definition(self._torch().package, full):
+            source = PythonSource(found.file)
+            if line := source.function_start(found.name):
+                return PythonLine(found.file, line, source.statement_end(line), True)
+        raise self._context.catalog.no_such(name, f"aten::{name.rpartition('.')[2]}")
 
     # Operators.
 

@@ -7,15 +7,16 @@ every halt.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Generator
 from typing import TYPE_CHECKING
 
 from torchdbg.gdb.debugger import Halt, NativeFrame, Thread
 from torchdbg.operators.calls import Call
-from torchdbg.operators.wire import Event, Scope
+from torchdbg.operators.wire import LIBRARY, Event, Scope
 from torchdbg.session.events import Reason, Returned
 from torchdbg.session.native import CONTINUE, Plan
-from torchdbg.stack.folding import is_support_code
+from torchdbg.stack.folding import DISPATCHER, is_support_code
 from torchdbg.values.plain import show
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ class Stepper:
         self._unwinder = process.native.unwinder
         self._start = frame if frame.base else self._unwinder.walk(thread)[0][frame.level]
         self._base = self._start.base
+        self._began_in_watcher = process.placement.watcher.is_stop(frame.pc)
         self._returned: Returned | None = None
 
     def step(self, mode: str) -> Plan:
@@ -87,7 +89,9 @@ class Stepper:
             if Event.END in activity.events:
                 break
         watcher.stop_no_thread()
-        if results := watcher.reader.results(activity):
+        if Event.THROWN in activity.events:
+            self._process.note(f"{call.title} has raised an error")
+        elif results := watcher.reader.results(activity):
             value = show(results[0] if len(results) == 1 else tuple(results))
             self._returned = Returned(value, call.title)
         self._base = -1
@@ -101,6 +105,8 @@ class Stepper:
         while True:
             frames = self._unwinder.walk(self._thread)[0]
             outer = [each for each in frames if each.base >= base]
+            if self._process.agent is None and self._began_in_watcher:
+                outer = list(itertools.dropwhile(self._is_plumbing, outer))
             goal = next((each for each in outer if self._is_goal(each)), None)
             leaving = next((each for each in frames if each.base == self._base), None)
             # Only the frame that returns can tell us its result.
@@ -130,6 +136,11 @@ class Stepper:
 
     def _is_goal(self, frame: NativeFrame) -> bool:
         return self._is_worth_seeing(frame) or self._is_interpreter(frame)
+
+    def _is_plumbing(self, frame: NativeFrame) -> bool:
+        described = self._unwinder.describe(frame)
+        is_ours = described.library is not None and described.library.name == LIBRARY.name
+        return is_ours or described.fold == DISPATCHER
 
     def _is_interpreter(self, frame: NativeFrame) -> bool:
         interpreter = self._unwinder.interpreter

@@ -117,7 +117,11 @@ class Watches:
                 self.changes.append(change)
         for number in ended:
             name = self._watched[number].expression
-            self._process.note(f"watch {number} has ended: the memory of {name} was freed or moved")
+            unseen = ". A write since an operator last had it would have gone unseen."
+            self._process.note(
+                f"watch {number} has ended: the memory of {name} was freed or moved"
+                + unseen * (number in self.by_operator)
+            )
             self._process.breakpoints.remove(number)
         if ended:
             self._process.placement.update_held()

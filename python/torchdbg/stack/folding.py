@@ -13,7 +13,7 @@ _DISPATCHER = re.compile(
       | torch::autograd::(THPVariable_|dispatch_|TypeError_to_NotImplemented_|basicAutogradNotImpl)
       | torch::jit::(invokeOperatorFromPython|_get_operation_for_overload_or_packet)
       | pybind11::
-      | torchdbg::
+      | torchdbg:: | at::RecordFunction::
     """,
     re.VERBOSE,
 )

@@ -9,7 +9,7 @@ from torchdbg.values import views
 from torchdbg.values.elements import element
 from torchdbg.values.memory import Read
 from torchdbg.values.model import Tensor, Text, Value
-from torchdbg.values.plain import NeedsPython, Size, Symbol, show
+from torchdbg.values.plain import Missing, NeedsPython, Size, Symbol, show
 
 
 def attribute(tensor: Tensor, name: str) -> Value:
@@ -38,6 +38,8 @@ def plain_attribute(tensor: Tensor, name: str) -> object:
             return Symbol.device(tensor.device)
         case "is_cpu" | "is_cuda" | "is_meta" if is_torch:
             return tensor.device.partition(":")[0] == name.removeprefix("is_")
+        case "layout" if is_torch and tensor.layout.startswith(("strided", "sparse_")):
+            return Symbol(f"torch.{tensor.layout}")
         case "requires_grad" if is_torch:
             return tensor.requires_grad
         case "data" if is_torch:
@@ -64,9 +66,29 @@ def call_method(read: Read, tensor: Tensor, name: str, arguments: Sequence[objec
             case "numel" | "nelement", []:
                 _shape(tensor)
                 return tensor.numel
+            case "is_contiguous", []:
+                return _is_contiguous(tensor)
             case "detach", []:
                 return views.detach(tensor)
     raise NeedsPython(f"calling {name}()")
+
+
+def _is_contiguous(tensor: Tensor) -> bool:
+    expected = 1
+    for size, stride in reversed(list(zip(_shape(tensor), _strides(tensor), strict=True))):
+        if size > 1 and stride != expected:
+            return tensor.numel == 0
+        expected *= size
+    return True
+
+
+def symbol_attribute(symbol: Symbol, name: str) -> object:
+    """Of a dtype or a device."""
+    if symbol.is_dtype and name in ("is_floating_point", "is_complex"):
+        return ("float" if name == "is_floating_point" else "complex") in symbol.text
+    if name == "type" and symbol.text.startswith("device("):
+        return symbol.text.split("'")[1]
+    raise NeedsPython(f"reading .{name} of {symbol.text}")
 
 
 def length(tensor: Tensor) -> int:
@@ -89,5 +111,5 @@ def _strides(tensor: Tensor) -> tuple[int, ...]:
 
 def _at(numbers: tuple[int, ...], dim: int) -> int:
     if not -len(numbers) <= dim < len(numbers):
-        raise TorchdbgError(f"dimension {dim} is out of range for a {len(numbers)}-d tensor")
+        raise Missing(f"dimension {dim} is out of range for a {len(numbers)}-d tensor")
     return numbers[dim]

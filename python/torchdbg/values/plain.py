@@ -21,6 +21,10 @@ class NeedsPython(TorchdbgError):
         super().__init__(f"{what} would run code in the target, which needs a Python stop{hint}")
 
 
+class Missing(TorchdbgError):
+    """A dimension, an item or an attribute that this value does not have."""
+
+
 class Size(tuple[int, ...]):
     """A torch.Size."""
 

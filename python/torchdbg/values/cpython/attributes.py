@@ -8,7 +8,7 @@ from torchdbg.values.cpython.classes import Class, Member
 from torchdbg.values.cpython.describe import function_name
 from torchdbg.values.cpython.heap import Heap, Ref
 from torchdbg.values.model import Tensor, Text
-from torchdbg.values.plain import NeedsPython
+from torchdbg.values.plain import NeedsPython, Symbol
 
 _MODULE = "torch.nn.modules.module.Module"
 _MODULE_STORES = ("_parameters", "_buffers", "_modules")
@@ -29,6 +29,8 @@ _OBJECT_OR_NONE, _OBJECT_OR_ERROR = 6, 16
 def get_attribute(heap: Heap, value: object, name: str) -> object:
     if isinstance(value, Tensor):
         return metadata.plain_attribute(value, name)
+    if isinstance(value, Symbol):
+        return metadata.symbol_attribute(value, name)
     if not isinstance(value, Ref):
         raise NeedsPython(f"reading .{name} of a computed value")
     classes = heap.classes

@@ -13,7 +13,7 @@ from torchdbg.values.cpython.describe import as_text, describe
 from torchdbg.values.cpython.heap import DICTS, SCALARS, SEQUENCES, SETS, Heap, Ref
 from torchdbg.values.elements import element
 from torchdbg.values.model import Text
-from torchdbg.values.plain import NeedsPython, Size
+from torchdbg.values.plain import Missing, NeedsPython, Size
 from torchdbg.values.views import index
 
 _MODULE_LISTS = ("torch.nn.modules.container.Sequential", "torch.nn.modules.container.ModuleList")
@@ -146,7 +146,9 @@ def _subscript(value: Any, key: object) -> Any:
         raise NeedsPython(f"a subscript on {value.text}")
     try:
         result = value[key]
-    except (IndexError, TypeError, ValueError) as error:
+    except IndexError as error:
+        raise Missing(str(error)) from None
+    except (TypeError, ValueError) as error:
         raise TorchdbgError(str(error)) from None
     return Size(result) if isinstance(value, Size) and isinstance(key, slice) else result
 

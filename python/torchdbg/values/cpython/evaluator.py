@@ -14,7 +14,9 @@ from torchdbg.values.cpython.attributes import get_attribute, tensor_for
 from torchdbg.values.cpython.describe import builtin_name
 from torchdbg.values.cpython.heap import Heap, Ref
 from torchdbg.values.cpython.scope import Scope
-from torchdbg.values.plain import NeedsPython, Size, Symbol
+from torchdbg.values.elements import element
+from torchdbg.values.model import Tensor
+from torchdbg.values.plain import Missing, NeedsPython, Size, Symbol
 
 _OPERATORS: dict[type[ast.AST], Callable[..., object]] = {
     ast.Add: operator.add,
@@ -56,7 +58,9 @@ class Evaluator:
     """Results are Refs, Tensors, plain values, and tuples or lists of these."""
 
     def __init__(self, heap: Heap, scope: Scope | None, given: Mapping[str, object]) -> None:
-        """The `given` names come before the scope's."""
+        """The `given` names, an operator's, come before the scope's. With them comparisons are as
+        in the watcher: false for what is missing. A number that came as a tensor is a number.
+        """
         self._heap = heap
         self._scope = scope
         self._given = given
@@ -75,9 +79,9 @@ class Evaluator:
             case ast.Name(name):
                 return self._name(name)
             case ast.Attribute(value, name):
-                return get_attribute(heap, evaluate(value), name)
+                return get_attribute(heap, self._owner(value), name)
             case ast.Subscript(value, key):
-                return containers.get_item(heap, evaluate(value), evaluate(key))
+                return containers.get_item(heap, self._owner(value), evaluate(key))
             case ast.Slice(lower, upper, step):
                 return slice(
                     *(part and heap.plain(evaluate(part)) for part in (lower, upper, step))
@@ -101,10 +105,26 @@ class Evaluator:
             case ast.IfExp(test, body, otherwise):
                 return evaluate(body if self._truth(test) else otherwise)
             case ast.Compare():
-                return self._chain(node)
+                try:
+                    return self._chain(node)
+                except Missing:
+                    if self._given:
+                        return False
+                    raise
             case ast.Call(function, arguments, []):
                 return self._call(function, arguments)
         raise NeedsPython(f"evaluating {ast.unparse(node)}")
+
+    def _owner(self, node: ast.expr) -> object:
+        if (value := self._evaluate(node)) is None:
+            raise Missing(f"{ast.unparse(node)} is None")
+        return value
+
+    def _operand(self, node: ast.expr) -> object:
+        value = self._evaluate(node)
+        is_number = self._given and isinstance(value, Tensor) and value.shape == ()
+        read = self._heap.objects.memory.read
+        return element(read, value) if is_number and isinstance(value, Tensor) else value
 
     def _truth(self, node: ast.expr) -> bool:
         return containers.truth(self._heap, self._evaluate(node))
@@ -120,9 +140,9 @@ class Evaluator:
         return Ref(address)
 
     def _chain(self, node: ast.Compare) -> bool:
-        left = self._evaluate(node.left)
+        left = self._operand(node.left)
         for op, operand in zip(node.ops, node.comparators, strict=True):
-            right = self._evaluate(operand)
+            right = self._operand(operand)
             if not self._compare(op, left, right):
                 return False
             left = right
@@ -154,7 +174,7 @@ class Evaluator:
     def _call(self, function: ast.expr, arguments: list[ast.expr]) -> object:
         heap = self._heap
         if isinstance(function, ast.Attribute):
-            owner = self._evaluate(function.value)
+            owner = self._owner(function.value)
             if tensor := tensor_for(heap, owner, function.attr):
                 values = [heap.plain(self._evaluate(argument)) for argument in arguments]
                 return metadata.call_method(heap.objects.memory.read, tensor, function.attr, values)
