@@ -85,7 +85,7 @@ def _imports(
         for alias in statement.names:
             if source and (alias.asname or alias.name) == name:
                 yield source, alias.name
-            elif source and alias.name == "*" and f"def {name}(".encode() in source.read_bytes():
+            elif source and alias.name == "*" and name.encode() in source.read_bytes():
                 yield source, name
 
 
