@@ -2,7 +2,7 @@
 
 import contextlib
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from torchdbg.operators import wire
@@ -16,11 +16,13 @@ from torchdbg.values.torch_layout import TorchLayout
 
 ENGINE_PREFIX = "autograd::engine::"
 
-_ENUMS = {
+ENUMS = {
     "layout": "strided sparse_coo sparse_csr _mkldnn sparse_csc sparse_bsr sparse_bsc jagged",
     "memory_format": "contiguous_format preserve_format channels_last channels_last_3d",
 }
 _MOST_THREADS = 100_000
+# After the virtual table and the reference counts of an intrusive_ptr's target.
+_FIRST_MEMBER = 16
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,9 @@ class Call:
     depth: int
     # An address in the stack frame that made the call.
     stack_address: int
-    # In backward, the forward call's.
+    # In backward, the forward call's, unless it is Python that makes this one.
     place: Place | None
+    is_from_python: bool
     schema: int
     values: int
     argument_count: int
@@ -75,7 +78,7 @@ def meaning(name: str, value: object, layout: TorchLayout) -> object:
     """The dispatcher passes enums as integers. Their names say what they are."""
     if type(value) is int and name.endswith("dtype") and value in layout.dtypes:
         return Symbol.dtype(layout.dtypes[value].name)
-    if type(value) is int and 0 <= value < len(names := _ENUMS.get(name, "").split()):
+    if type(value) is int and 0 <= value < len(names := ENUMS.get(name, "").split()):
         return Symbol(f"torch.{names[value]}")
     return value
 
@@ -87,7 +90,17 @@ def device_name(bits: int, layout: TorchLayout) -> str:
 
 
 class CallReader:
-    def __init__(self, memory: Memory, control: int, layout: TorchLayout, string_size: int) -> None:
+    """`hint_of` gives the example value of a Python SymNode, or nothing."""
+
+    def __init__(
+        self,
+        memory: Memory,
+        control: int,
+        layout: TorchLayout,
+        string_size: int,
+        hint_of: Callable[[int], str],
+    ) -> None:
+        self._hint_of = hint_of
         self._memory = memory
         self._control = control
         self._layout = layout
@@ -121,7 +134,7 @@ class CallReader:
         return Activity()
 
     def _call(self, depth: int, record: tuple[int, ...], values: int) -> Call:
-        address, name, schema, place, scope, _, first, count, *_ = record
+        address, name, schema, place, scope, is_from_python, first, count, *_ = record
         memory = self._memory
         return Call(
             name=memory.c_string(name),
@@ -130,6 +143,7 @@ class CallReader:
             depth=depth,
             stack_address=address,
             place=self._place(place) if place else None,
+            is_from_python=bool(is_from_python),
             schema=schema,
             values=values + first * wire.VALUE.size,
             argument_count=count,
@@ -185,7 +199,11 @@ class CallReader:
     def _other(self, address: int) -> object:
         with contextlib.suppress(ReadError):
             name = rtti.class_name(self._memory, address)
-            return Unavailable("symbolic") if "SymNode" in name else Text(f"<{name}>")
+            hint = ""
+            if name == "PythonSymNodeImpl":
+                hint = self._hint_of(self._memory.word(self._memory.word(address + _FIRST_MEMBER)))
+            reason = "symbolic" + f", {hint} in this example" * bool(hint)
+            return Unavailable(reason) if "SymNode" in name else Text(f"<{name}>")
         return Unavailable("a value of a kind that cannot be read")
 
 

@@ -26,7 +26,7 @@ from torchdbg.session.breakpoints import (
     Target,
 )
 from torchdbg.session.new_threads import NewThreads
-from torchdbg.session.operator_stops import break_order
+from torchdbg.session.operator_stops import break_orders
 from torchdbg.session.overlays import Overlays
 from torchdbg.session.own_libraries import OwnLibraries, own_file
 from torchdbg.session.watcher import Watcher
@@ -93,11 +93,9 @@ class Placement:
             self.update()
 
     def _needs_watcher(self) -> bool:
-        """In a script of ours, also to explain breakpoints and to know the forward lines."""
+        """Other breakpoints need it too: for arguments, for `why`, and for the forward lines."""
         process = self._process
-        if process.context.trace_limit or (process.launched and process.breakpoints.all):
-            return True
-        return any(isinstance(each.target, OperatorCall | Elements) for each in self._enabled)
+        return process.context.keeps_counting or bool(process.breakpoints.all)
 
     def update(self) -> None:
         process, agent = self._process, self._process.agent
@@ -164,7 +162,7 @@ class Placement:
         process, enabled = self._process, self._enabled
         self.watches.update_held(enabled)
         operators = (each for each in enabled if isinstance(each.target, OperatorCall))
-        orders = tuple(break_order(each, process.context.layout) for each in operators)
+        orders = tuple(o for each in operators for o in break_orders(each, process.context.layout))
         self.watcher.give(Orders(orders, tuple(self.watches.by_operator.values())))
         if process.agent is None or process.agent.has_torch:
             self.watcher.update_held()
