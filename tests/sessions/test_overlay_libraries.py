@@ -29,8 +29,9 @@ def test_c10_and_the_bindings_at_once(old_torch, source):
 def test_a_generated_file_needs_no_source_and_installs_nothing(new_torch):
     script = "import torch\nprint(torch.add(torch.ones(2), torch.arange(2.0), alpha=3))"
     places = [("UfuncCPU_add.cpp", "add_stub(device_type()")]
-    result = stop_at_each(new_torch, script, places, "p alpha")
+    result = stop_at_each(new_torch, script, places, "p alpha", "p other")
     assert result["p alpha"] == "3"
+    assert result["p other"].endswith("[0., 1.]")
     assert subprocess.run([new_torch, "-c", "import yaml"], capture_output=True).returncode
 
 

@@ -41,7 +41,10 @@ def is_tensor(kind: gdb.Type) -> bool:
 
 
 def tensor_impl(value: gdb.Value) -> int:
-    return int(value["impl_"]["target_"])
+    if value.type.strip_typedefs().fields() or value.address is None:
+        return int(value["impl_"]["target_"])
+    # A file that only passes tensors along has just the class's name. It is one pointer.
+    return int(value.address.cast(gdb.lookup_type("long").pointer()).dereference())
 
 
 def is_sequence(kind: gdb.Type) -> bool:
