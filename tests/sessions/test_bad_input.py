@@ -78,7 +78,11 @@ def test_no_such_process():
         (f"{SCRIPT}:1 if (", "not a Python expression"),
         ("native/QuantizedLinear.cpp:42", "it needs the header fbgemm/Fbgemm.h"),
         ("native/CPUBlas.cpp:330", "whose value in the wheel is not known"),
-        ("native/mkldnn/RNN.cpp:565", "it calls oneDNN, whose headers here are of 3.7"),
+        pytest.param(
+            "native/mkldnn/RNN.cpp:565",
+            "it calls oneDNN, whose headers here are of 3.7",
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_bad_breakpoints(old_torch, source, location, expected):

@@ -4,6 +4,8 @@ import os
 import shutil
 from pathlib import Path
 
+import pytest
+
 import overlaying
 from harness import PROGRAMS, line_of, session
 
@@ -16,6 +18,7 @@ for extra in range(5):
 """
 
 
+@pytest.mark.slow
 def test_breakpoints_stepping_and_reload(new_torch, monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", f"{new_torch.parent}:{os.environ['PATH']}")
     monkeypatch.setenv("TORCHDBG_CACHE", str(overlaying.empty_cache(new_torch, tmp_path)))

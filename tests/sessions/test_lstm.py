@@ -268,6 +268,7 @@ def test_stepping_out_of_native_code_reaches_python(each_python, source):
     assert "refused: lstm expects two hidden states" in result["#"]
 
 
+@pytest.mark.slow
 def test_argument_kinds(old_torch, source):
     linear = line_of(
         source / "aten/src/ATen/native/Linear.cpp", "const auto input_dim = input.dim()"
@@ -303,6 +304,7 @@ def test_argument_kinds(old_torch, source):
     assert "out of range" in result["p pad[2]"]
 
 
+@pytest.mark.slow
 def test_a_line_inside_a_dispatch_macro_of_a_per_cpu_kernel(old_torch, source):
     text = (source / "aten/src/ATen/native/cpu/LerpKernel.cpp").read_text()
     before = text[: text.index("[weight_val](scalar_t self_val")]

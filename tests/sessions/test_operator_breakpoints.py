@@ -18,7 +18,7 @@ def _no_compiler(monkeypatch):
     monkeypatch.setenv("TORCHDBG_CXX", "no-such-compiler")
 
 
-@pytest.fixture(params=["old_torch", "new_torch"])
+@pytest.fixture(params=[pytest.param("old_torch", marks=pytest.mark.slow), "new_torch"])
 def each_torch(request):
     return request.getfixturevalue(request.param)
 
@@ -135,6 +135,7 @@ def test_a_stop_in_backward_shows_the_forward_line(each_torch):
     assert result.text.endswith(subprocess.check_output([each_torch, TRAINING], text=True))
 
 
+@pytest.mark.slow
 def test_symbolic_sizes_are_not_taken_for_numbers(old_torch):
     Path("main.py").write_text(
         "import torch\n"

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 from harness import Piped, at, batch, session
 
 THREADS = """\
@@ -59,6 +61,7 @@ def test_threads_that_all_come_to_load_the_watcher(new_torch):
         target.process.kill()
 
 
+@pytest.mark.slow
 def test_hooks_and_recomputation_have_their_own_lines_and_modules(each_python):
     Path("main.py").write_text(MODULES)
     breaks = ["aten::linear if module == 'decoder.0'", "aten::erf"]

@@ -17,6 +17,7 @@ print(frozen.requires_grad, (x * 2).requires_grad, x.shape.numel())
 """
 
 
+@pytest.mark.slow
 def test_c10_and_the_bindings_at_once(old_torch, source):
     places = [
         ("c10/core/AutogradState.cpp", "return autograd_state_tls"),
@@ -49,6 +50,7 @@ def test_names_of_generated_files(new_torch):
         workshop.overlays(file, edited=True)
 
 
+@pytest.mark.slow
 def test_an_optimised_kernel_keeps_its_bits(old_torch, source, tmp_path):
     said = []
     workshop = overlaying.workshop(old_torch, report=said.append)

@@ -73,7 +73,7 @@ def repository(tmp_path):
     return copy
 
 
-@pytest.mark.parametrize("way", ["wheel", "git"])
+@pytest.mark.parametrize("way", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
 def test_installed_outside_the_checkout(way, repository, old_torch, source, tmp_path):
     wanted = f"git+{repository.as_uri()}"
     if way == "wheel":

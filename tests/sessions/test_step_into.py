@@ -27,7 +27,10 @@ def plain_output(old_torch):
     return subprocess.check_output([old_torch, SEVEN], text=True)
 
 
-@pytest.mark.parametrize(("line", "function", "file", "name", "shape"), OPERATORS)
+@pytest.mark.parametrize(
+    ("line", "function", "file", "name", "shape"),
+    [OPERATORS[0], *(pytest.param(*each, marks=pytest.mark.slow) for each in OPERATORS[1:])],
+)
 def test_lands_on_the_implementations_first_line(
     old_torch, source, plain_output, line, function, file, name, shape
 ):
@@ -44,6 +47,7 @@ def test_lands_on_the_implementations_first_line(
     assert result.text.endswith(plain_output)
 
 
+@pytest.mark.slow
 def test_goes_on_into_the_kernel_and_comes_back(old_torch, source):
     commands = ("c", "step", "s", "bt", "p self", "p iter", "p iter.input(1)", "finish", "fin")
     result = batch(old_torch, SEVEN, *commands, breaks=[at(SEVEN, "product =")])
@@ -61,6 +65,7 @@ def test_goes_on_into_the_kernel_and_comes_back(old_torch, source):
     assert "return a * b;" in steps["step 12"]
 
 
+@pytest.mark.slow
 def test_goes_on_into_nested_operators(old_torch, source):
     further = batch(old_torch, SEVEN, "c", "step 14", breaks=[at(SEVEN, "weights =")])
     assert "aten::_softmax(self=float32[2, 5], dim=1, half_to_float=False)" in further["step 14"]

@@ -128,6 +128,7 @@ def test_script_reads_the_terminal(old_torch):
     assert terminal.finish() == 0
 
 
+@pytest.mark.slow
 def test_script_under_an_awkward_path(old_torch, source, tmp_path, monkeypatch):
     folder = tmp_path / 'données d\'été 実験 "$HOME"'
     folder.mkdir()

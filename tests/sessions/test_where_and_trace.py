@@ -93,6 +93,7 @@ def test_trace_as_json(python, request):
     assert [each["function"] for each in product["cpu_kernels"]] == ["at::native::mul_kernel"]
 
 
+@pytest.mark.slow
 def test_trace_as_text_shows_which_backend_ran(new_torch):
     fused = run("trace", "--python", new_torch, EXAMPLE).text
     assert "torch and NumPy agree" in fused
@@ -107,6 +108,7 @@ def test_trace_as_text_shows_which_backend_ran(new_torch):
     assert "aten::addmm" not in cells
 
 
+@pytest.mark.slow
 def test_trace_takes_in_workers_odd_text_and_a_crash(new_torch):
     script = Path('a "b\\\x1b\u00e9.py')
     script.write_text(

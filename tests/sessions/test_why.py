@@ -14,6 +14,7 @@ def notes(result):
     return {int(number): reasons for number, reasons in found}
 
 
+@pytest.mark.slow
 def test_another_backend_and_its_switch(old_torch, source):
     cell = "RNN.cpp:746"
     result = batch(old_torch, EXAMPLE, "c", breaks=[cell])

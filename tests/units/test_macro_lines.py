@@ -30,7 +30,8 @@ def test_statements_get_their_lines_and_the_program_stays_the_same(tmp_path):
     (tmp_path / "scratch").mkdir()
     compiler = Compiler.find()
     plain = compiler.run(["-g", "-S", source, "-o", "-"])
-    marked = compiler.assemble(["-g"], source, tmp_path / "scratch")
+    expanded = compiler.preprocess(["-g"], source, source.read_bytes(), tmp_path / "scratch")
+    marked = compiler.assemble(["-g"], expanded, tmp_path / "scratch")
 
     def lines(assembly):
         return set(map(int, re.findall(r"\.loc 1 (\d+)", assembly)))

@@ -68,6 +68,7 @@ def wait_for_lock_file(run):
             run.process.wait(0.02)
 
 
+@pytest.mark.slow
 def test_two_runs_at_once_compile_once(start, tmp_path):
     first = start(gated=True)
     second = start()

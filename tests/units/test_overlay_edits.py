@@ -146,6 +146,7 @@ def copy(source, tmp_path):
     return overlaying.working_copy(source, tmp_path)
 
 
+@pytest.mark.slow
 def test_a_working_copy_is_edited_again_and_again(old_torch, copy, tmp_path):
     said = []
     workshop, file = overlaying.workshop(old_torch, copy, said.append), copy / FILE

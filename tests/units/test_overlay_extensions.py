@@ -91,6 +91,7 @@ def test_an_extension_from_load(old_torch, tmp_path):
         project.overlays()
 
 
+@pytest.mark.slow
 def test_an_extension_from_setuptools(new_torch, tmp_path):
     project = Project(new_torch, tmp_path, SETUP, factor="3")
     assert project.workshop.extension_sources(project.library) == [project.source]

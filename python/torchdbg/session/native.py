@@ -47,6 +47,7 @@ class Native:
         self._owner = owner
         self._traps: dict[int, Trap] = {}
         self._trap_places: dict[int, tuple[int, int | None]] = {}
+        self._last_halts: dict[int, tuple[int, int]] = {}
         self._plan: tuple[Plan, Thread] | None = None
         # Threads that are away in the call stub. Their stacks cannot be walked meanwhile.
         self.diverted: set[int] = set()
@@ -102,7 +103,12 @@ class Native:
         """Another thread's halt can find the stepped one at a trap, which gdb would step over."""
         if halt.thread.number == stepped.number:
             return None
-        return self.trap_at(stepped, self.unwinder.walk(stepped, 1)[0][0])
+        top = self.unwinder.walk(stepped, 1)[0][0]
+        # Other threads' halts can be waiting in gdb, so that this one has not moved at all.
+        if self._last_halts.get(stepped.number) == (top.pc, top.sp):
+            return None
+        self._last_halts[stepped.number] = top.pc, top.sp
+        return self.trap_at(stepped, top)
 
     def trap_at(self, thread: Thread, top: NativeFrame) -> Halt | None:
         """The halt that our traps would give the thread where it is."""
@@ -195,6 +201,7 @@ class Native:
                 raise
             self._owner.on_native_end({})
             return
+        self._last_halts[halt.thread.number] = halt.top.pc, halt.top.sp
         interrupted, self._interrupting = self._interrupting, False
         try:
             self._owner.on_halt(self._without_our_reasons(halt), interrupted)

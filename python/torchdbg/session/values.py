@@ -159,7 +159,15 @@ class Values:
                 )
             if found := self._from_memory(self._read_value, expression, frames):
                 return Result(found[0], None if found[1] is frames[0] else found[1])
-        return Result(self._evaluate_natively(expression, tid, frames))
+        value = self._evaluate_natively(expression, tid, frames)
+        return Result(self._filled_in(expression.strip(), value, frames))
+
+    def _filled_in(self, name: str, value: Value, frames: tuple[Frame, ...]) -> Value:
+        """A Scalar that a file only passes along cannot be read there, but the operator has it."""
+        call = frames[0].call if frames else None
+        if call and isinstance(value, Unavailable) and "only declared" in value.reason:
+            return dict(self.arguments(call)).get(name, value)
+        return value
 
     def _read_value(self, frame: PyFrame | None, expression: str, given: Given) -> Value:
         return self._inspector.interpreter().evaluate(frame, expression, given)
@@ -210,7 +218,8 @@ class Values:
                 if frames and frames[0].python
                 else []
             )
-        return [(name, self._inspector.decode(description)) for name, description in found]
+        decoded = ((name, self._inspector.decode(description)) for name, description in found)
+        return [(name, self._filled_in(name, value, frames)) for name, value in decoded]
 
     def arguments(self, call: Call) -> list[tuple[str, Value]]:
         found = self._process.placement.watcher.reader.arguments(call)

@@ -154,6 +154,8 @@ def _anything(value: gdb.Value, depth: int) -> Description:
         return {"text": repr(float(value))}
     if kind.code != gdb.TYPE_CODE_STRUCT:
         return {"text": value.format_string()[:_LONGEST_TEXT]}
+    if not (kind.sizeof or kind.fields()):
+        return {"unavailable": "its class is only declared in this file"}
     fields = _fields(value)
     shown = fields[: _MOST_ITEMS if depth < _DEEPEST else 0]
     return {
