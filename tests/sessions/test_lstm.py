@@ -9,10 +9,22 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import environments
 from harness import EXAMPLE, PROGRAMS, at, batch, line_of
 
 CALLS = PROGRAMS / "lstm_calls.py"
 CALL_LINE = line_of(EXAMPLE, "= model(input_data")
+
+
+@pytest.fixture(
+    params=[
+        environments.OLD_TORCH,
+        pytest.param(environments.OLD_TORCH_NEW_PYTHON, marks=pytest.mark.slow),
+    ]
+)
+def each_python(request):
+    """The second environment compiles RNN.cpp anew."""
+    return environments.python(request.param)
 
 
 def plain_output(python, *arguments):
