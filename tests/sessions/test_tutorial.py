@@ -3,6 +3,8 @@
 import re
 import shlex
 
+import pytest
+
 from harness import PROMPT, ROOT, run
 
 
@@ -25,6 +27,7 @@ def check(shown, printed):
     assert re.search(pattern, printed), "\n".join([*shown, "is not in", printed])
 
 
+@pytest.mark.timeout(600)  # It may have three files to compile.
 def test_the_tutorial_is_true(old_torch, source):
     found = sessions()
     assert [len(each) > 1 for each in found] == [False, False, True]
