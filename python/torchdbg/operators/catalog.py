@@ -149,16 +149,15 @@ class Catalog:
         if name in nodes:
             return Selection(nodes[name])
         if close := [each for each in nodes if each.rstrip("0123456789") == name]:
-            return Selection(close[0]) if len(close) == 1 else _ambiguous(name, close)
+            if len(close) > 1:
+                listed = ", ".join(sorted(close))
+                raise TorchdbgError(f"{name} has a node for each overload: {listed}.")
+            return Selection(close[0])
         if name[-1].isdigit() and nodes:
             close = difflib.get_close_matches(name, nodes)
             hint = f" Did you mean {' or '.join(close)}?" * bool(close)
             raise TorchdbgError(f"torch {self.torch.version} has no autograd node {name}.{hint}")
         return None
-
-
-def _ambiguous(name: str, nodes: list[str]) -> Selection:
-    raise TorchdbgError(f"{name} has a node for each overload: {', '.join(sorted(nodes))}.")
 
 
 @functools.cache

@@ -20,7 +20,7 @@ from torchdbg.symbols.binary import open_binary
 if TYPE_CHECKING:
     from torchdbg.overlay.recipe import Recipe
 
-_HEADER_SUFFIXES = (".h", ".hpp", ".cuh")
+HEADER_SUFFIXES = (".h", ".hpp", ".cuh")
 
 
 class Workshop:
@@ -126,7 +126,7 @@ class Workshop:
     ) -> list[Recipe]:
         from torchdbg.overlay import extension, wheel
 
-        if file.suffix in _HEADER_SUFFIXES:
+        if file.suffix in HEADER_SUFFIXES:
             reason = "it is a header, whose code belongs to the files that use it"
             raise OverlayRefused(file, reason)
         if host:

@@ -30,7 +30,7 @@ class Settings:
     skip_libraries: bool = True
     # Off once the user has let the script go.
     stops: bool = True
-    takes_over_pdb: bool = True
+    # Off under `--wait` and `trace`, where pdb.set_trace() also stays pdb's.
     uses_gdb: bool = True
 
 

@@ -114,7 +114,7 @@ class PythonStops:
         first = starting and not self._main_thread
         if starting:
             self._main_thread = message["thread"]
-            if settings.takes_over_pdb:
+            if settings.uses_gdb:
                 agent.request("take_pdb", lambda _: None)
         else:
             agent.has_torch = True

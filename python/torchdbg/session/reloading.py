@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from torchdbg.errors import TorchdbgError
+from torchdbg.overlay.workshop import HEADER_SUFFIXES
 from torchdbg.process.memory import Modules
 from torchdbg.session.breakpoints import ExtensionLine, NativeLine
 from torchdbg.session.events import State
 
 if TYPE_CHECKING:
     from torchdbg.session.process import Process
-
-_HEADER_SUFFIXES = (".h", ".hpp", ".cuh")
 
 
 def reload(process: Process, files: list[Path]) -> list[Path]:
@@ -37,7 +36,7 @@ def reload(process: Process, files: list[Path]) -> list[Path]:
             "For an earlier edit, name the file: `reload FILE`."
         )
     # A header that is only saved again, or changed back, is found out when a file is compiled.
-    sources = [file for file in files if file.suffix not in _HEADER_SUFFIXES]
+    sources = [file for file in files if file.suffix not in HEADER_SUFFIXES]
     if not sources:
         raise TorchdbgError(
             f"{files[0]} is a header, and cannot be reloaded: the rest of torch was compiled with "

@@ -70,7 +70,7 @@ class Session:
         if use_gdb:
             find_gdb()
         self.script = script
-        self.settings.takes_over_pdb = self.settings.uses_gdb = use_gdb
+        self.settings.uses_gdb = use_gdb
         _ = self.torch  # Refuse now if there is none.
         self._prepare(source, script.path)
         channel = self._channel = Channel()
