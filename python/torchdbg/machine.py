@@ -17,6 +17,12 @@ RESULT_REGISTER = "rax"
 DEBUG_REGISTERS = 4
 WORD_SIZE = 8
 
+_VARIANT_FEATURES = {
+    "DEFAULT": (),
+    "AVX2": ("avx2", "fma"),
+    "AVX512": ("avx512vl", "avx512bw", "avx512dq", "fma"),
+}
+
 # Callees may use this much below the stack pointer without moving it.
 _RED_ZONE = 128
 _STUB_FRAME = 4608
@@ -37,17 +43,18 @@ def require_supported() -> None:
         raise TorchdbgError("torchdbg runs on Linux x86-64 only")
 
 
-def cpu_capability(environment: Mapping[str, str]) -> str:
-    """The best variant of ATen's kernels that a process with this environment may choose."""
-    chosen = environment.get("ATEN_CPU_CAPABILITY", "").upper()
-    if chosen in ("DEFAULT", "AVX2", "AVX512"):
-        return chosen
+def supported_variants() -> list[str]:
+    """Those of ATen's kernels that this CPU can run, the best last."""
     # Not torch's own answer, since that is remembered, perhaps from another machine.
     with open("/proc/cpuinfo") as cpus:
         features = set(next((line for line in cpus if line.startswith("flags")), "").split())
-    if {"avx512vl", "avx512bw", "avx512dq", "fma"} <= features:
-        return "AVX512"
-    return "AVX2" if {"avx2", "fma"} <= features else "DEFAULT"
+    return [name for name, needed in _VARIANT_FEATURES.items() if features.issuperset(needed)]
+
+
+def cpu_capability(environment: Mapping[str, str]) -> str:
+    """The best variant of ATen's kernels that a process with this environment may choose."""
+    chosen = environment.get("ATEN_CPU_CAPABILITY", "").upper()
+    return chosen if chosen in _VARIANT_FEATURES else supported_variants()[-1]
 
 
 def jump(target: int) -> bytes:

@@ -3,17 +3,13 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from torchdbg import machine
 from torchdbg.errors import TorchdbgError
 from torchdbg.overlay.model import OverlayRefused
 from torchdbg.process.torch_install import TorchInstall
 from torchdbg.symbols.binary import Binary
 
 _KERNEL_FILES = ("native/cpu/*", "quantized/cpu/kernels/*", "UfuncCPUKernel_*")
-_FEATURES = {
-    "DEFAULT": (),
-    "AVX2": ("avx2", "fma"),
-    "AVX512": ("avx512vl", "avx512bw", "avx512dq", "fma"),
-}
 _INSTRUCTIONS = {
     "DEFAULT": (),
     "AVX2": ("-mavx2", "-mfma", "-mf16c"),
@@ -51,20 +47,11 @@ def variants_that_run(
         raise TorchdbgError(f"{forced} is no CPU variant. Choose from {', '.join(_INSTRUCTIONS)}.")
     if not (any(map(source.match, _KERNEL_FILES)) and is_in_wheel(Variant("DEFAULT"))):
         return [Variant()]
-    supported = _supported()
-    if forced and forced not in supported:
+    if forced and forced not in machine.supported_variants():
         raise OverlayRefused(source, f"this CPU cannot run its {forced} variant")
-    chosen = torch.interpreter.environment.get("ATEN_CPU_CAPABILITY", "").upper()
-    capability = chosen if chosen in _INSTRUCTIONS else supported[-1]
+    capability = machine.cpu_capability(torch.interpreter.environment)
     wanted = [forced or ("AVX2" if capability == "AVX512" else capability)]
     # Each kernel has to ask for AVX-512, so one file can run in both variants.
     if not forced and capability == "AVX512" and b"AVX512_DISPATCH" in source.read_bytes():
         wanted.append("AVX512")
     return list(filter(is_in_wheel, map(Variant, wanted)))
-
-
-def _supported() -> list[str]:
-    # Not torch's own answer, since that is remembered, perhaps from another machine.
-    with open("/proc/cpuinfo") as cpus:
-        features = set(next((line for line in cpus if line.startswith("flags")), "").split())
-    return [name for name, needed in _FEATURES.items() if features.issuperset(needed)]
