@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from torchdbg.cli import render_operators, render_stack
 from torchdbg.cli.output import say, style
-from torchdbg.cli.render_operators import call_chain, place_text
 from torchdbg.cli.render_source import source_lines
-from torchdbg.cli.render_values import ValueRenderer
 from torchdbg.errors import TorchdbgError
 from torchdbg.operators.calls import Call, Place
 from torchdbg.operators.wire import Scope
+from torchdbg.render import places
+from torchdbg.render.calls import call_chain, change_text, signature
+from torchdbg.render.places import place_text
+from torchdbg.render.values import ValueRenderer
 from torchdbg.session.events import Reason, Stopped
 from torchdbg.stack.frames import Frame
 
@@ -66,7 +67,7 @@ class Announcement:
         stop, frame, view = self._stop, self._frame, self._view
         if stop.entered and frame.line:
             arguments = view.process.values.arguments(stop.entered)
-            say(style(render_operators.signature(stop.entered.title, arguments), dim=True))
+            say(style(signature(stop.entered.title, arguments), dim=True))
         if is_new or not self._is_step:
             say(self._headline(), style(frame.function, bold=True), _where(frame))
         if stop.reason is Reason.CALL and stop.detail:
@@ -109,7 +110,7 @@ class Announcement:
     def _changes(self) -> None:
         stop, frame, stack = self._stop, self._frame, self._view.stack
         for change in stop.changes:
-            say(f"Watch {change.number}: {render_operators.change_text(change)}")
+            say(f"Watch {change.number}: {change_text(change)}")
         if others := set(stop.breakpoints) - {each.number for each in stop.changes}:
             say(f"Breakpoint {' and '.join(map(str, sorted(others)))} is hit here too.")
         chain = call_chain(stop.calls)
@@ -140,4 +141,4 @@ def show_line(file: str | None, line: int | None) -> None:
 
 
 def _where(frame: Frame) -> str:
-    return f" at {render_stack.place(frame)}" if frame.file else f" ({render_stack.place(frame)})"
+    return f" at {places.place(frame)}" if frame.file else f" ({places.place(frame)})"

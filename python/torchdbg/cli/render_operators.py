@@ -1,17 +1,12 @@
 """Operators as lines of text: at a stop, for `where`, and for `trace`."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from torchdbg.cli.output import style
-from torchdbg.cli.render_stack import Line, short_path
-from torchdbg.operators.calls import Call, Place
+from torchdbg.cli.render_stack import Line
 from torchdbg.operators.sites import Description, Kernel, Site
-from torchdbg.operators.wire import Scope
-from torchdbg.session.events import Change
-from torchdbg.values.model import Items, Record, Tensor, Text, Value
 
-_MOST_ITEMS = 4
 _WIDEST_KEYS = 28
 _KINDS = {
     "fallthrough": "(passes the call on)",
@@ -19,41 +14,6 @@ _KINDS = {
     "generated": "(generated)",
     "registered": "(registered at)",
 }
-
-
-def place_text(place: Place) -> str:
-    module = f"{place.module} ({place.module_type})" if place.module else place.module_type
-    return f"{short_path(place.file)}:{place.line}" + f" in {module}" * bool(module)
-
-
-def call_chain(calls: Iterable[Call]) -> str:
-    """Innermost first."""
-    named = [each.title for each in calls if each.scope is Scope.OPERATOR or each.is_node]
-    return " inside ".join(named[::-1] if len(named) < 4 else [named[-1], "...", named[0]])
-
-
-def signature(title: str, arguments: Iterable[tuple[str, Value]]) -> str:
-    return f"{title}({', '.join(f'{name}={_brief(value)}' for name, value in arguments)})"
-
-
-def _brief(value: Value) -> str:
-    match value:
-        case Tensor():
-            return f"{value.dtype}{list(value.shape) if value.has_shape else '[?]'}"
-        case Items(_, items, total):
-            shown = items if all(isinstance(each, Text) for each in items) else items[:_MOST_ITEMS]
-            return f"[{', '.join([*map(_brief, shown), *['...'] * (total > len(shown))])}]"
-        case Text(text):
-            return text
-    return "{...}" if isinstance(value, Record) else f"<{value.reason}>"
-
-
-def change_text(change: Change) -> str:
-    index = f"[{', '.join(map(str, change.index))}]" if change.index else ""
-    is_subscript = index and change.expression.endswith("]")
-    name = f"({change.expression}){index}" if is_subscript else change.expression + index
-    others = f", and {change.count - 1} more" * (change.count > 1)
-    return f"{name} changed from {change.old} to {change.new}{others}"
 
 
 def site_text(site: Site, whole_path: bool = True) -> str:

@@ -1,11 +1,10 @@
 """Stacks and frames as lines of text."""
 
 import itertools
-import re
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 from torchdbg.cli.output import safe, style
+from torchdbg.render.places import place
 from torchdbg.stack.folding import INTERPRETER
 from torchdbg.stack.frames import Frame, Stack
 
@@ -21,25 +20,6 @@ def labels(stack: Stack) -> list[str]:
         major, minor = (major, minor + 1) if frame.fold and index else (major + 1, 0)
         found.append(f"{major}.{minor}" if minor else str(major))
     return found
-
-
-def place(frame: Frame) -> str:
-    if frame.is_operator:
-        return "operator" if frame.call and frame.call.schema else "autograd"
-    if frame.file is None:
-        return frame.library.name if frame.library else "?"
-    return short_path(frame.file) + (f":{frame.line}" if frame.line else "")
-
-
-def short_path(file: str) -> str:
-    path = Path(file)
-    if installed := re.search(r"/(?:site-packages|dist-packages)/(.*\.py)$", file):
-        return installed[1]
-    if path.suffix != ".py":
-        return path.name
-    if standard := re.search(r"/lib/python3\.\d+/(.*)", file):
-        return standard[1]
-    return str(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else file
 
 
 def frame_line(label: str, frame: Frame, width: int = 0, margin: int = 4) -> Line:

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from torchdbg.cli.output import style
-from torchdbg.cli.render_operators import place_text, site_text
+from torchdbg.cli.render_operators import site_text
 from torchdbg.cli.render_stack import Line
 from torchdbg.operators import trace
+from torchdbg.render.places import place_text
 
 Block = tuple[Line, ...]
 

@@ -8,10 +8,11 @@ from torchdbg.cli import render_stack
 from torchdbg.cli.announcement import Announcement, show_line
 from torchdbg.cli.output import error, say, style, tick
 from torchdbg.cli.render_source import source_lines
-from torchdbg.cli.render_values import ValueRenderer
 from torchdbg.errors import TorchdbgError
 from torchdbg.process.interpreter import Interpreter
 from torchdbg.process.terminal import Terminal
+from torchdbg.render import places
+from torchdbg.render.values import ValueRenderer
 from torchdbg.session.breakpoints import Line
 from torchdbg.session.events import Ended, Evaluated, Event, Note, Reason, State, Stopped
 from torchdbg.session.process import Process
@@ -163,7 +164,7 @@ class View:
     def show_result(self, result: Result, lead: str = "", flags: str = "") -> None:
         self.show_value(result.value, lead, flags)
         if home := result.found_in:
-            say(style(f"(from {home.function} at {render_stack.place(home)})", dim=True))
+            say(style(f"(from {home.function} at {places.place(home)})", dim=True))
 
     def show_displays(self, only: int | None = None) -> None:
         for number, expression in self.displays.items():

@@ -4,9 +4,9 @@ import dataclasses
 
 from torchdbg.cli.commands.registry import command, number
 from torchdbg.cli.output import say
-from torchdbg.cli.render_stack import short_path
 from torchdbg.cli.view import View
 from torchdbg.errors import UsageError
+from torchdbg.render.places import short_path
 from torchdbg.session.breakpoints import Breakpoint, Elements, NativeFunction, OperatorCall
 from torchdbg.session.locations import parse_location
 

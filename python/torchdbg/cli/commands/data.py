@@ -5,9 +5,9 @@ from pathlib import Path
 
 from torchdbg.cli.commands.registry import command, number
 from torchdbg.cli.output import say
-from torchdbg.cli.render_values import ValueRenderer
 from torchdbg.cli.view import View
 from torchdbg.errors import TorchdbgError, UsageError
+from torchdbg.render.values import ValueRenderer
 from torchdbg.values.model import Tensor
 
 

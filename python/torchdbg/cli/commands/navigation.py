@@ -7,6 +7,7 @@ from torchdbg.cli.commands.registry import command, number
 from torchdbg.cli.output import say
 from torchdbg.cli.view import View
 from torchdbg.errors import TorchdbgError, UsageError
+from torchdbg.render import places
 from torchdbg.session.events import State
 from torchdbg.session.locations import parse_location
 from torchdbg.stack.frames import Frame, Stack
@@ -122,7 +123,7 @@ def show_threads(view: View) -> None:
         frames = inspector.stack(thread.tid).frames
         # An idle thread is always somewhere in libc. What it belongs to is further out.
         frame = min(frames, key=_dullness, default=None)
-        where = f"{frame.function}  {render_stack.place(frame)}" if frame else "not started"
+        where = f"{frame.function}  {places.place(frame)}" if frame else "not started"
         mark = "*" if thread.tid == view.tid else " "
         say(f"{mark} {thread.number:<3} tid {thread.tid:<8} {thread.name:<16} {where}")
 

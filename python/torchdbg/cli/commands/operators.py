@@ -1,11 +1,12 @@
 """Commands about operators and torch's C++ files."""
 
-from torchdbg.cli import render_operators
 from torchdbg.cli.commands.registry import command, number
 from torchdbg.cli.output import say, style
 from torchdbg.cli.view import View
 from torchdbg.errors import TorchdbgError, UsageError
 from torchdbg.operators.wire import Scope
+from torchdbg.render import places
+from torchdbg.render.calls import signature
 from torchdbg.session import reloading
 from torchdbg.session.breakpoints import describe
 
@@ -64,8 +65,8 @@ def show_calls(view: View) -> None:
     calls = view.process.placement.watcher.activity(inspector.ident(view.tid)).calls
     calls = tuple(each for each in calls if each.scope is Scope.OPERATOR or each.is_node)
     for call in reversed(calls):
-        say(render_operators.signature(call.title, view.process.values.arguments(call)))
+        say(signature(call.title, view.process.values.arguments(call)))
     if calls and (place := calls[0].place):
-        say(style(f"({render_operators.place_text(place)})", dim=True))
+        say(style(f"({places.place_text(place)})", dim=True))
     if not calls:
         say("This thread is in no operator that began after the first breakpoint was set.")

@@ -1,0 +1,1 @@
+"""The Debug Adapter Protocol, served on the same session as the prompt."""

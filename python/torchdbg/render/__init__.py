@@ -1,0 +1,1 @@
+"""Plain text that the prompt and the editor word alike."""
