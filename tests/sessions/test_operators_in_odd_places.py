@@ -15,11 +15,12 @@ done = False
 workers = [threading.Thread(target=work) for _ in range(4)]
 for each in workers: each.start()
 print("ready", flush=True)
-sys.stdin.readline()
-try:
-    torch.mm(torch.ones(2, 3), torch.ones(2, 3))
-except RuntimeError:
-    done = True
+while sys.stdin.readline():
+    try:
+        torch.mm(torch.ones(2, 3), torch.ones(2, 3))
+    except RuntimeError:
+        print("caught", flush=True)
+done = True
 print("survived", flush=True)
 """
 MODULES = """\
@@ -40,7 +41,9 @@ out.sum().backward()
 """
 
 
-def test_threads_that_all_come_to_load_the_watcher(new_torch):
+# With gdb's displaced stepping on, about one round in eight reports a hit twice.
+@pytest.mark.parametrize("rounds", [1, pytest.param(40, marks=pytest.mark.slow)])
+def test_threads_that_all_come_to_load_the_watcher(rounds, new_torch):
     Path("main.py").write_text(THREADS)
     target = Piped(new_torch, "main.py")
     try:
@@ -49,13 +52,15 @@ def test_threads_that_all_come_to_load_the_watcher(new_torch):
             debugger = session("--pid", target.pid, "-b", "aten::add if hits == 50")
             assert "Breakpoint 1, aten::add.Tensor" in debugger.ask("continue")
             assert debugger.finish().status == 0
-        debugger = session("--pid", target.pid, "-b", "aten::mm")
-        debugger.ask("tbreak aten::add")
-        debugger.ask("continue")
-        target.send("")
-        assert "Breakpoint 1, aten::mm" in debugger.ask("continue")
-        assert debugger.ask("finish").startswith("aten::mm has raised an error\nAt the end of")
-        assert debugger.finish().status == 0
+        for _ in range(rounds):
+            debugger = session("--pid", target.pid, "-b", "aten::mm")
+            debugger.ask("tbreak aten::add")
+            debugger.ask("continue")
+            target.send("")
+            assert "Breakpoint 1, aten::mm" in debugger.ask("continue")
+            assert debugger.ask("finish").startswith("aten::mm has raised an error\nAt the end of")
+            assert debugger.finish().status == 0
+            target.expect("caught")
         assert "survived" in target.finish().text
     finally:
         target.process.kill()

@@ -27,6 +27,8 @@ _SETTINGS = (
     # gdb always reads libc, and would go on to read its separate debug info.
     "set debug-file-directory",
     "set may-call-functions off",
+    # Another thread's stop can cancel a displaced step, and gdb then reports the same hit again.
+    "set displaced-stepping off",
     "set print frame-arguments none",
     "set print static-members off",
     "set print thread-events off",
