@@ -1,6 +1,7 @@
 // The agent's native half. It links against neither torch nor Python, so one build serves every
 // target: the agent hands it the few interpreter functions and objects that it needs.
 #include <cerrno>
+#include <cstring>
 
 extern "C" {
 
@@ -42,6 +43,14 @@ int torchdbg_trace(void*, void* frame, int event, void* value) {
   if (!(python.wanted_events >> event & 1)) return 0;
   void* result = python.call(python.on_event, "OiO", frame, event, value ? value : python.none);
   python.release(result);
+  return result ? 0 : -1;
+}
+
+// A hook written in Python would be called for every id(), open() and import.
+int torchdbg_audit(const char* event, void* arguments, void* callback) {
+  if (std::strcmp(event, "sys.excepthook")) return 0;
+  void* result = torchdbg_interpreter.call(callback, "(O)", arguments);
+  torchdbg_interpreter.release(result);
   return result ? 0 : -1;
 }
 

@@ -13,6 +13,7 @@ from torchdbg.errors import TorchdbgError
 PAGE_SIZE = 4096
 JUMP_SIZE = 14
 RESULT_REGISTER = "rax"
+ARGUMENT_REGISTERS = ("rdi", "rsi", "rdx", "rcx", "r8", "r9")
 # Each watches one aligned word.
 DEBUG_REGISTERS = 4
 WORD_SIZE = 8

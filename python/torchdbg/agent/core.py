@@ -10,10 +10,10 @@ import json
 import os
 import sys
 from queue import SimpleQueue
-from types import FrameType, ModuleType
+from types import FrameType, ModuleType, TracebackType
 from typing import Any
 
-from . import dynamo, evaluation, runtime
+from . import dynamo, evaluation, exceptions, runtime
 from .hooks import ImportWatcher
 from .link import Link, Message
 from .rules import Rules, frames_of
@@ -23,6 +23,7 @@ _NO_STATE: Message = {
     "serial": 0,
     "step_serial": 0,
     "breakpoints": [],
+    "catches": [],
     "step": None,
     "skip_libraries": True,
 }
@@ -36,7 +37,10 @@ class Agent:
         self._describer = evaluation.Describer()
         self._runtime = runtime.Runtime(runtime_path, self._on_mail)
         self._imports = ImportWatcher(lambda: self._stop("torch", None))
-        self._tracer = make_tracer(self._rules, self._on_position, self._runtime, self._imports)
+        self._tracer = make_tracer(
+            self._rules, self._on_position, self._on_raise, self._runtime, self._imports
+        )
+        self._uncaught = exceptions.Uncaught(self._runtime, self._imports, self._on_uncaught)
         self._imports.after_import("torch._dynamo.trace_rules", dynamo.skip_agent)
         self._reset()
 
@@ -123,6 +127,8 @@ class Agent:
             if state is _NO_STATE or state["serial"] > self._serial:
                 self._rules.update(state)
                 self._tracer.refresh()
+                if "uncaught" in self._rules.catches:
+                    self._uncaught.listen()
                 self._serial = state["serial"]
                 self._send({"type": "applied", "serial": self._serial})
 
@@ -138,14 +144,54 @@ class Agent:
             serial = self._serial
             numbers, errors = self._rules.hits(frame) if new_line else ([], [])
             step = self._rules.step if self._rules.step_ends_at(frame, thread, new_line) else None
-            if numbers or step:
+            if not (numbers or step):
+                return
+            # What is described is kept only until a stop ends, and that could be another thread's.
+            with self._parking:
                 returned = step and step.returned and self._describer.describe(step.returned[0])
-                facts = {"breakpoints": numbers, "errors": errors, "returned": returned or None}
-                self._stop("step" if step else "breakpoint", frame, serial=serial, **facts)
+                logged = {
+                    each["number"]: [
+                        self._describer.attempt(text, frame) for text in each["logged"]
+                    ]
+                    for each in self._rules.lines_of(frame.f_code).get(frame.f_lineno, ())
+                    if each["number"] in numbers and each["logged"] is not None
+                }
+                self._stop(
+                    "step" if step else "breakpoint",
+                    frame,
+                    serial=serial,
+                    breakpoints=numbers,
+                    errors=errors,
+                    logged=logged,
+                    returned=returned or None,
+                )
+
+    def _on_raise(
+        self, frame: FrameType, error: BaseException, traceback: TracebackType | None
+    ) -> None:
+        if _thread.get_ident() not in self._busy and self._evaluating != _thread.get_ident():
+            with _Marked(self._busy, True):
+                passed = exceptions.entries(traceback)
+                if self._rules.stops_at_raise(error, passed):
+                    self._stop("exception", frame, raised=exceptions.facts("raised", error, passed))
+
+    def _on_uncaught(self, error: BaseException) -> None:
+        passed = exceptions.entries(error.__traceback__)
+        if passed and "uncaught" in self._rules.catches:
+            with _Marked(self._busy, True):
+                raised = exceptions.facts("uncaught", error, passed)
+                self._stop("exception", None, [each.tb_frame for each in passed], raised=raised)
 
     # On the parked thread.
 
-    def _stop(self, reason: str, frame: FrameType | None, **facts: object) -> None:
+    def _stop(
+        self,
+        reason: str,
+        frame: FrameType | None,
+        ended: list[FrameType] | None = None,
+        **facts: object,
+    ) -> None:
+        """`ended` are the frames of a traceback, which then stand for the thread's stack."""
         if self._link and not self._link.is_intact:
             self._reconnect()
         with _Marked(self._busy, True), self._parking, dynamo.Paused():
@@ -160,17 +206,12 @@ class Agent:
                 **facts,
             }
             if frame is not None:
-                code = frame.f_code
-                message["frame"] = {
-                    "function": getattr(code, "co_qualname", code.co_name),
-                    "file": code.co_filename,
-                    "line": frame.f_lineno,
-                    "depth": frames_of(thread).index(frame) + 1,
-                }
+                depth = frames_of(thread).index(frame) + 1
+                message["frame"] = exceptions.frame_facts(frame, frame.f_lineno, depth)
             self._send(message)
-            self._serve()
+            self._serve(ended)
 
-    def _serve(self) -> None:
+    def _serve(self, ended: list[FrameType] | None) -> None:
         raised: BaseException | None = None
         while self._link is not None:
             try:
@@ -182,7 +223,7 @@ class Agent:
             if request["type"] in ("resume", "gone"):
                 break
             try:
-                reply = {"value": self._answer(request)}
+                reply = {"value": self._answer(request, ended)}
             except BaseException as error:  # noqa: BLE001 - even SystemExit is only an answer
                 reply = {"error": evaluation.error_text(error)}
             self._send({"type": "reply", "id": request["id"], **reply})
@@ -190,7 +231,7 @@ class Agent:
         if raised is not None:
             raise raised
 
-    def _answer(self, request: Message) -> Any:
+    def _answer(self, request: Message, ended: list[FrameType] | None) -> Any:
         if request["type"] == "load":
             return runtime.load_library(request["path"])
         if request["type"] == "watch":
@@ -199,21 +240,26 @@ class Agent:
             return runtime.admit_tracer(request["pid"])
         if request["type"] == "take_pdb":
             return self.take_over_pdb()
-        depth = request["depth"]
-        frame = frames_of(request["thread"])[depth - 1] if depth else None
+        if request["type"] == "members":
+            return self._describer.members(request["key"], request["start"], request["stop"])
+        thread, depth = request["thread"], request["depth"]
+        frames = ended if ended and thread == _thread.get_ident() else frames_of(thread)
+        frame = frames[depth - 1] if depth else None
         if request["type"] == "complete":
             return evaluation.completions(frame, request["path"])
-        if request["type"] == "locals":
-            names = evaluation.local_variables(frame)
+        if request["type"] in ("locals", "globals"):
+            is_local = request["type"] == "locals"
+            names = (evaluation.local_variables if is_local else evaluation.global_variables)(frame)
             return [(name, self._describer.describe(value, 1)) for name, value in names.items()]
         if request["type"] == "execute":
             code = evaluation.compile_text(request["text"], "exec")
-            return self._run(evaluation.execute, code, frame)
+            return self._run(request["may_stop"], evaluation.execute, code, frame)
         code = evaluation.compile_text(request["text"], "eval")
-        return self._describer.describe(self._run(eval, code, evaluation.scope(frame)))
+        value = self._run(request["may_stop"], eval, code, evaluation.scope(frame))
+        return self._describer.describe(value)
 
-    def _run(self, function: Any, *arguments: object) -> Any:
-        """Run the user's code, in which breakpoints work again."""
+    def _run(self, may_stop: bool, function: Any, *arguments: object) -> Any:
+        """Run the user's code. If it `may_stop`, breakpoints work in it again."""
 
         def traced() -> Any:
             self._tracer.reenter()
@@ -221,7 +267,7 @@ class Agent:
 
         outer, self._evaluating = self._evaluating, _thread.get_ident()
         try:
-            with _Marked(self._busy, False):
+            with _Marked(self._busy, not may_stop):
                 return sys.call_tracing(traced, ())
         finally:
             self._evaluating = outer

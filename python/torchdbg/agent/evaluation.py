@@ -4,16 +4,15 @@ import builtins
 import itertools
 import sys
 from collections.abc import Iterable
-from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, ModuleType
+from types import CodeType, FrameType
 from typing import Any
 
-from . import runtime
+from . import members, runtime
 from .plumbing import EVALUATION_FILE
 
 _MOST_ITEMS = 100
 _DEEPEST = 3
 _LONGEST_TEXT = 20_000
-_DEFINITIONS = (ModuleType, FunctionType, BuiltinFunctionType, type)
 _BRACKETS: dict[type, str] = {list: "[]", tuple: "()"}
 
 
@@ -57,10 +56,14 @@ def _own_names(code: CodeType) -> tuple[str, ...]:
 def local_variables(frame: FrameType | None) -> dict[str, Any]:
     if frame is not None and frame.f_locals is not frame.f_globals:
         return dict(frame.f_locals)
+    return global_variables(frame)
+
+
+def global_variables(frame: FrameType | None) -> dict[str, Any]:
     return {
         name: value
-        for name, value in scope(frame).items()
-        if not name.startswith("__") and not isinstance(value, _DEFINITIONS)
+        for name, value in (frame.f_globals if frame else scope(None)).items()
+        if not name.startswith("__") and not isinstance(value, members.DEFINITIONS)
     }
 
 
@@ -83,13 +86,38 @@ class Describer:
     """Gives the form that session/descriptions.py reads."""
 
     def __init__(self) -> None:
-        # The debugger reads tensors from our memory, so they must outlive the answer.
-        self.kept: list[object] = []
+        # The debugger reads tensors from our memory and asks for members, so these must live on.
+        self.kept: dict[int, object] = {}
 
     def describe(self, value: Any, depth: int = 0) -> dict[str, Any]:
         if self._is_in_our_memory(value):
-            self.kept.append(value)
+            self.kept[id(value)] = value
             return {"object": id(value)}
+        description = self._outside(value, depth)
+        if (length := members.extent(value)) != 0:
+            self.kept[id(value)] = value
+            description["inside"] = [id(value), True, length]
+        return description
+
+    def members(self, key: int, start: int, stop: int) -> list[tuple[str, Any, str | None]]:
+        if key not in self.kept:
+            raise LookupError("that value is no longer kept; evaluate it again")
+        return [
+            (
+                _text(name[0]) if isinstance(name, tuple) else str(name),
+                self.describe(each, 1),
+                suffix,
+            )
+            for name, each, suffix in members.members(self.kept[key], start, stop)
+        ]
+
+    def attempt(self, text: str, frame: FrameType) -> dict[str, Any]:
+        try:
+            return self.describe(eval(compile_text(text, "eval"), scope(frame)))
+        except Exception as error:  # noqa: BLE001 - the user's expression
+            return {"unavailable": error_text(error)}
+
+    def _outside(self, value: Any, depth: int) -> dict[str, Any]:
         kind = type(value)
         if depth < _DEEPEST and self._holds_tensors(value, depth):
             if isinstance(value, dict):

@@ -3,13 +3,14 @@
 import os
 import site
 import sys
-from types import CodeType, FrameType
+from types import CodeType, FrameType, TracebackType
 from typing import Any
 
 from . import evaluation
 from .plumbing import EVALUATION_FILE, plumbing_kind
 
 _COROUTINE = 0x80 | 0x200
+_NO_FAULTS = (StopIteration, StopAsyncIteration, GeneratorExit, SystemExit)
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 
 
@@ -54,6 +55,7 @@ class Step:
 class Rules:
     def __init__(self) -> None:
         self.step: Step | None = None
+        self.catches: list[str] = []
         self._step_serial = 0
         self._skip_libraries = True
         self._breakpoints: dict[str, dict[int, list[dict[str, Any]]]] = {}
@@ -66,6 +68,7 @@ class Rules:
         for each in state["breakpoints"]:
             breakpoints.setdefault(each["file"], {}).setdefault(each["line"], []).append(each)
         self._breakpoints = breakpoints
+        self.catches = state["catches"]
         self._skip_libraries = state["skip_libraries"]
         # A step that is under way belongs to the stack as it was when the step began.
         if state["step"] is None or state["step_serial"] != self._step_serial:
@@ -93,9 +96,24 @@ class Rules:
         if step.start is None and code.co_name == "<module>":
             # The script's first line counts even if the script is a library's.
             return path == os.path.realpath(getattr(sys.modules["__main__"], "__file__", ""))
+        return self._is_users(code)
+
+    def _is_users(self, code: CodeType) -> bool:
+        path = self._real_path(code)
         is_installed = "/site-packages/" in path or "/dist-packages/" in path
         is_library = is_installed or path.startswith(self._library_folders)
         return not (is_library or code.co_filename.startswith("<"))
+
+    def stops_at_raise(self, error: BaseException, passed: list[TracebackType]) -> bool:
+        """Once for each exception, in the first frame worth stopping in that it comes to."""
+        if isinstance(error, _NO_FAULTS):
+            return False
+        codes = (each.tb_frame.f_code for each in passed)
+        worthy = [
+            not _is_plumbing(code) and (self._is_users(code) or not self._skip_libraries)
+            for code in codes
+        ]
+        return worthy[:1] == [True] and sum(worthy) == 1
 
     def _real_path(self, code: CodeType) -> str:
         name = code.co_filename

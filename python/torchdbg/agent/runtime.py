@@ -6,6 +6,7 @@ import struct
 import sys
 from collections.abc import Callable
 from types import FrameType
+from typing import Any
 
 MAILBOX_SIZE = 1 << 20
 _PR_SET_PTRACER = 0x59616D61
@@ -91,6 +92,11 @@ class Runtime:
         self._table.wanted_events = sum(1 << event for event in events)
         argument = ctypes.py_object(shown) if events else None
         self._library.torchdbg_trace_threads(_interpreter(), argument)
+
+    def before_excepthook(self, callback: Callable[[tuple[Any, ...]], None]) -> None:
+        """It gets the hook, and then the hook's arguments."""
+        self._before_excepthook = ctypes.py_object(callback)
+        _python.PySys_AddAuditHook(self._library.torchdbg_audit, self._before_excepthook)
 
 
 def _interpreter() -> ctypes.c_void_p:

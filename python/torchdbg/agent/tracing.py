@@ -3,7 +3,7 @@
 import opcode
 import sys
 from collections.abc import Callable
-from types import CodeType, FrameType, ModuleType
+from types import CodeType, FrameType, ModuleType, TracebackType
 from typing import Any
 
 from .hooks import ImportWatcher
@@ -12,15 +12,18 @@ from .runtime import Runtime
 
 # Called with the frame, and whether it is starting a line.
 OnPosition = Callable[[FrameType, bool], None]
+# Called in each frame that an exception comes to, with its traceback from that frame down.
+OnRaise = Callable[[FrameType, BaseException, TracebackType | None], None]
 
-_CALL, _LINE, _RETURN, _OPCODE = 0, 2, 3, 7
+_CALL, _EXCEPTION, _LINE, _RETURN, _OPCODE = 0, 1, 2, 3, 7
 _ENDINGS = ("RETURN_VALUE", "YIELD_VALUE")
 
 
 class Tracer:
-    def __init__(self, rules: Rules, on_position: OnPosition) -> None:
+    def __init__(self, rules: Rules, on_position: OnPosition, on_raise: OnRaise) -> None:
         self._rules = rules
         self._on_position = on_position
+        self._on_raise = on_raise
 
     def refresh(self) -> None:
         """Ask for the events that the rules need now. Any thread may call this."""
@@ -40,19 +43,20 @@ class Tracer:
 class Monitoring(Tracer):
     """Each line that cannot stop costs one event, and nothing from then on."""
 
-    def __init__(self, rules: Rules, on_position: OnPosition) -> None:
-        super().__init__(rules, on_position)
+    def __init__(self, rules: Rules, on_position: OnPosition, on_raise: OnRaise) -> None:
+        super().__init__(rules, on_position, on_raise)
         self._api: Any = sys.__dict__["monitoring"]
         self._tool: int | None = None
         self._watched: list[CodeType] = []
 
     def refresh(self) -> None:
-        if self._tool is None and self._rules.idle:
+        raises = "raised" in self._rules.catches
+        if self._tool is None and self._rules.idle and not raises:
             return
         api, events, tool, step = self._api, self._api.events, self._claim(), self._rules.step
         while self._watched:
             api.set_local_events(tool, self._watched.pop(), 0)
-        api.set_events(tool, 0 if self._rules.idle else events.LINE)
+        api.set_events(tool, events.LINE * (not self._rules.idle) | events.RAISE * raises)
         frames = step.frames if step and step.by_instruction else ()
         wanted = dict.fromkeys((frame.f_code for frame in frames), events.INSTRUCTION)
         if step and step.start and step.mode == "out":
@@ -73,6 +77,7 @@ class Monitoring(Tracer):
             api.register_callback(self._tool, events.INSTRUCTION, self._instruction)
             api.register_callback(self._tool, events.PY_RETURN, self._return)
             api.register_callback(self._tool, events.PY_YIELD, self._yield)
+            api.register_callback(self._tool, events.RAISE, self._raise)
         return self._tool
 
     def _line(self, code: CodeType, line: int) -> object:
@@ -83,6 +88,9 @@ class Monitoring(Tracer):
 
     def _instruction(self, code: CodeType, offset: int) -> None:
         self._on_position(sys._getframe(1), False)
+
+    def _raise(self, code: CodeType, offset: int, error: BaseException) -> None:
+        self._on_raise(sys._getframe(1), error, error.__traceback__)
 
     def _return(self, code: CodeType, offset: int, value: object) -> None:
         self._on_return(sys._getframe(1), value, is_yield=False)
@@ -95,9 +103,14 @@ class Tracing(Tracer):
     """Threads are traced only while there is something to stop for."""
 
     def __init__(
-        self, rules: Rules, on_position: OnPosition, runtime: Runtime, imports: ImportWatcher
+        self,
+        rules: Rules,
+        on_position: OnPosition,
+        on_raise: OnRaise,
+        runtime: Runtime,
+        imports: ImportWatcher,
     ) -> None:
-        super().__init__(rules, on_position)
+        super().__init__(rules, on_position, on_raise)
         self._runtime = runtime
         self._threading: ModuleType | None = None
         self._events: list[int] = []
@@ -112,13 +125,14 @@ class Tracing(Tracer):
 
     def refresh(self) -> None:
         step, idle = self._rules.step, self._rules.idle
-        if idle and not self._events:
+        wanted = [_CALL, _LINE] * (not idle) + [_EXCEPTION] * ("raised" in self._rules.catches)
+        if not (wanted or self._events):
             return
-        self._events = [] if idle else [_CALL, _LINE]
+        self._events = wanted
         if step and step.mode in ("out", "back"):
             self._events += [_RETURN, _OPCODE]
         if self._threading:
-            self._threading.settrace(None if idle else self._adopt)
+            self._threading.settrace(self._adopt if wanted else None)
         for thread in sys._current_frames():
             for frame in frames_of(thread):
                 frame.f_trace_lines = idle or self._wants(frame)
@@ -147,9 +161,11 @@ class Tracing(Tracer):
             return False
         return frame in step.frames or (step.enters and self._rules.may_step_in(code))
 
-    def _on_event(self, frame: FrameType, event: int, value: object) -> None:
+    def _on_event(self, frame: FrameType, event: int, value: Any) -> None:
         if event == _CALL:
             frame.f_trace_lines = self._wants(frame)
+        elif event == _EXCEPTION:
+            self._on_raise(frame, *value[1:])
         elif event != _RETURN:
             self._on_position(frame, event == _LINE)
         # A frame that is left by an exception also reports a return, of None.
@@ -158,8 +174,12 @@ class Tracing(Tracer):
 
 
 def make_tracer(
-    rules: Rules, on_position: OnPosition, runtime: Runtime, imports: ImportWatcher
+    rules: Rules,
+    on_position: OnPosition,
+    on_raise: OnRaise,
+    runtime: Runtime,
+    imports: ImportWatcher,
 ) -> Tracer:
     if hasattr(sys, "monitoring"):
-        return Monitoring(rules, on_position)
-    return Tracing(rules, on_position, runtime, imports)
+        return Monitoring(rules, on_position, on_raise)
+    return Tracing(rules, on_position, on_raise, runtime, imports)

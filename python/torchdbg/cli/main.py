@@ -239,6 +239,27 @@ def vscode(python: str | None) -> None:
     command.set_up(Path.cwd(), python)
 
 
+@cli.command()
+@click.option(
+    "--log",
+    metavar="FILE",
+    envvar="TORCHDBG_DAP_LOG",
+    type=click.Path(path_type=Path),
+    help="Append every message to this file, as a line of JSON.",
+)
+def dap(log: Path | None) -> None:
+    """Serve the Debug Adapter Protocol on standard input and output, for an editor."""
+    if os.isatty(0):
+        raise UsageError(
+            "`torchdbg dap` is for an editor to start. Run `torchdbg vscode` to set one up, "
+            "or `torchdbg attach SCRIPT` to debug here."
+        )
+
+    from torchdbg.dap.server import serve
+
+    serve(log, output.unexpected)
+
+
 def _exit_on(number: int, _frame: object) -> NoReturn:
     sys.exit(128 + number)
 

@@ -11,10 +11,9 @@ from typing import Any, TextIO
 
 import click
 
-TRACEBACK_VARIABLE = "TORCHDBG_TRACEBACK"
+from torchdbg.render.text import escaped
 
-# Control characters, the marks that reorder text, and bytes that were not valid UTF-8.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+TRACEBACK_VARIABLE = "TORCHDBG_TRACEBACK"
 
 _tickers: list[tuple[threading.Thread, threading.Event]] = []
 
@@ -24,9 +23,7 @@ class Styled(str):
 
 
 def safe(text: str) -> str:
-    if isinstance(text, Styled):
-        return text
-    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+    return text if isinstance(text, Styled) else escaped(text)
 
 
 def style(text: str, **how: Any) -> Styled:

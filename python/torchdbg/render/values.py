@@ -1,5 +1,6 @@
 """Values as lines of text."""
 
+import re
 import sys
 from collections.abc import Iterator
 
@@ -11,10 +12,12 @@ from torchdbg.values.model import Items, Record, Tensor, Text, Unavailable, Valu
 _FEW_ELEMENTS = 32
 _MOST_PRINTED = 1_000_000
 _WIDTH = 100
+_LONGEST_LINE = 1000
 
 
 class ValueRenderer:
-    def __init__(self, read: Read, details: bool = False, all_values: bool = False) -> None:
+    def __init__(self, read: Read, details: bool = False, all_values: bool = False, most_scanned: int = 1 << 26) -> None:
+        self._most_scanned = most_scanned
         self._read = read
         self._details = details
         self._all_values = all_values
@@ -23,6 +26,12 @@ class ValueRenderer:
         if isinstance(value, Tensor):
             return list(self._tensor(value, _FEW_ELEMENTS))
         return self.nested(value)
+
+    def one_line(self, value: Value) -> str:
+        """Tensors inside a container get only their dtype and shape."""
+        if isinstance(value, Tensor):
+            return next(self._tensor(value, 1))
+        return re.sub(r"\s*\n\s*", " ", _compact(value, _LONGEST_LINE))
 
     def nested(self, value: Value) -> list[str]:
         """As part of something else, where a tensor gets only its summary."""
@@ -95,7 +104,7 @@ class ValueRenderer:
     def _summary(self, tensor: Tensor) -> str:
         from torchdbg.values.arrays import summarise  # numpy is slow to import.
 
-        found = summarise(self._read, tensor)
+        found = summarise(self._read, tensor, self._most_scanned)
         figures = {"min": found.minimum, "max": found.maximum, "mean": found.mean}
         parts = [f"{name} {_number(each)}" for name, each in figures.items() if each is not None]
         text = (
@@ -129,6 +138,28 @@ class ValueRenderer:
             separator=", ",
             threshold=sys.maxsize,
         )
+
+
+def _compact(value: Value, room: int) -> str:
+    match value:
+        case Text(text):
+            return text if len(text) <= room else f"{text[:room]}..."
+        case Unavailable(reason):
+            return f"<{reason}>"
+        case Items(brackets, items, total, label):
+            parts = [("", each) for each in items]
+        case Record(label, fields, total):
+            brackets, parts = "{}", [(f"{name}: ", each) for name, each in fields]
+        case _:
+            return f"{value.dtype}{list(value.shape) if value.has_shape else '[?]'}"
+    shown: list[str] = []
+    for lead, each in parts:
+        if sum(map(len, shown)) > room // 4:
+            break
+        shown.append(lead + _compact(each, room // 4))
+    shown += [f"... {total - len(shown)} more"] * (total > len(shown))
+    comma = "," * (brackets == "()" and total == 1)
+    return f"{label}{' ' * bool(label)}{brackets[0]}{', '.join(shown)}{comma}{brackets[1]}"
 
 
 def _number(value: float) -> str:

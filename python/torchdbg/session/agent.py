@@ -24,7 +24,12 @@ class Agent:
         self.applied = 0
         self._urgent_serial = 0
         self._mailbox: tuple[int, int] = hello["mailbox"], hello["mailbox_size"]
-        self._state: Message = {"breakpoints": [], "step": None, "skip_libraries": True}
+        self._state: Message = {
+            "breakpoints": [],
+            "catches": [],
+            "step": None,
+            "skip_libraries": True,
+        }
         self._last_request = 0
         self._waiting: dict[int, Callable[[Message], None]] = {}
 

@@ -1,9 +1,13 @@
 """The user's breakpoints, apart from any process."""
 
+import operator
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from torchdbg.errors import TorchdbgError
+from torchdbg.errors import TorchdbgError, UsageError
 from torchdbg.operators.catalog import Selection
 from torchdbg.overlay.model import Overlay
 from torchdbg.values.model import Tensor
@@ -64,6 +68,35 @@ class Elements:
 Line = PythonLine | NativeLine | ExtensionLine
 Target = Line | NativeFunction | OperatorCall | Elements
 
+_HIT_TESTS: dict[str, Callable[[int, int], bool]] = {
+    "==": operator.eq,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "<": operator.lt,
+    "<=": operator.le,
+    "%": lambda hits, count: hits % count == 0,
+}
+
+
+@dataclass(frozen=True)
+class HitRule:
+    """Which of a breakpoint's hits count, the first being 1."""
+
+    test: str
+    count: int
+
+    @classmethod
+    def parse(cls, text: str) -> "HitRule":
+        match = re.fullmatch(r"\s*(==|[<>]=?|%|=?)\s*([0-9]{1,18})\s*", text)
+        if match is None or (match[1], int(match[2])) == ("%", 0):
+            raise UsageError(
+                f"{text!r} is not a hit count. Write 5, >= 5, < 5, or % 5 for every fifth."
+            )
+        return cls(match[1] if match[1] in _HIT_TESTS else "==", int(match[2]))
+
+    def admits(self, hits: int) -> bool:
+        return _HIT_TESTS[self.test](hits, self.count)
+
 
 @dataclass
 class Breakpoint:
@@ -73,6 +106,9 @@ class Breakpoint:
     temporary: bool = False
     enabled: bool = True
     hits: int = 0
+    rule: HitRule | None = None
+    # If set, it does not stop, but reports the values of these expressions.
+    logged: tuple[str, ...] | None = None
 
 
 class Breakpoints:
@@ -88,11 +124,9 @@ class Breakpoints:
     def enabled(self) -> list[Breakpoint]:
         return [each for each in self._all.values() if each.enabled]
 
-    def add(self, target: Target, condition: str | None, temporary: bool) -> Breakpoint:
+    def add(self, target: Target, **how: Any) -> Breakpoint:
         self._last_number += 1
-        made = self._all[self._last_number] = Breakpoint(
-            self._last_number, target, condition, temporary
-        )
+        made = self._all[self._last_number] = Breakpoint(self._last_number, target, **how)
         return made
 
     def get(self, number: int) -> Breakpoint:
@@ -103,14 +137,17 @@ class Breakpoints:
     def remove(self, number: int) -> None:
         del self._all[self.get(number).number]
 
-    def count_hits(self, numbers: list[int]) -> tuple[int, ...]:
-        """Record a stop at these. Return those that still exist."""
+    def count_hits(self, numbers: list[int]) -> tuple[tuple[int, ...], list[Breakpoint]]:
+        """Record a hit of these. Return those that stop the process, and those that only log."""
         hit = [each for each in self.enabled if each.number in numbers]
         for each in hit:
             each.hits += 1
+        due = [each for each in hit if each.rule is None or each.rule.admits(each.hits)]
+        for each in due:
             if each.temporary:
                 self.remove(each.number)
-        return tuple(each.number for each in hit)
+        stopping = tuple(each.number for each in due if each.logged is None)
+        return stopping, [each for each in due if each.logged is not None]
 
 
 def describe(breakpoint: Breakpoint) -> str:

@@ -14,7 +14,7 @@ from torchdbg.operators.catalog import Catalog
 from torchdbg.process.interpreter import Interpreter
 from torchdbg.process.torch_install import TorchInstall
 from torchdbg.session.breakpoints import Breakpoints
-from torchdbg.session.events import Listener
+from torchdbg.session.events import Catch, Listener
 from torchdbg.session.lines import Lines
 from torchdbg.session.loop import Loop
 from torchdbg.values.torch_layout import TorchLayout
@@ -32,6 +32,7 @@ class Settings:
     stops: bool = True
     # Off under `--wait` and `trace`, where pdb.set_trace() also stays pdb's.
     uses_gdb: bool = True
+    catches: frozenset[Catch] = frozenset()
 
 
 @dataclass

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from torchdbg.values.model import Items, Record, Text, Unavailable, Value
+from torchdbg.values.model import Inside, Items, Record, Text, Unavailable, Value
 
 
 def decode(
@@ -14,15 +14,16 @@ def decode(
     def inner(each: dict[str, Any]) -> Value:
         return decode(each, tensor, python)
 
+    inside = Inside(*description["inside"]) if "inside" in description else None
     match description:
         case {"tensor": address}:
             return tensor(address)
         case {"object": address}:
             return python(address)
         case {"items": items, "total": total, "brackets": brackets}:
-            return Items(brackets, tuple(map(inner, items)), total)
+            return Items(brackets, tuple(map(inner, items)), total, inside=inside)
         case {"fields": fields, "total": total, "label": label}:
-            return Record(label, tuple((name, inner(each)) for name, each in fields), total)
+            return Record(label, tuple((name, inner(each)) for name, each in fields), total, inside)
         case {"unavailable": reason}:
             return Unavailable(reason)
-    return Text(description["text"])
+    return Text(description["text"], inside)

@@ -27,6 +27,28 @@ class Reason(enum.Enum):
     STEP = "step"
     INTERRUPT = "interrupt"
     SIGNAL = "signal"
+    EXCEPTION = "exception"
+
+
+class Catch(enum.Enum):
+    """The errors that a process can stop at."""
+
+    # A Python exception that ends a thread or the script.
+    UNCAUGHT = "uncaught"
+    # Any Python exception, as it first comes to the user's own code.
+    RAISED = "raised"
+    # A c10::Error, as C++ throws it.
+    THROWN = "thrown"
+
+
+@dataclass(frozen=True)
+class Raised:
+    catch: Catch
+    type: str
+    message: str
+    traceback: str = ""
+    # For an uncaught one, the frames that it has ended, newest first. They stand for the stack.
+    frames: tuple[Frame, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -67,6 +89,7 @@ class Stopped:
     # The one whose implementation a step has just entered.
     entered: Call | None = None
     changes: tuple[Change, ...] = ()
+    raised: Raised | None = None
 
 
 @dataclass(frozen=True)
@@ -81,6 +104,16 @@ class Evaluated:
     """The late result of an expression that stopped on the way."""
 
     value: Value
+    pid: int
+
+
+@dataclass(frozen=True)
+class Logged:
+    """A logpoint's values. Their memory can be read only until the listener returns."""
+
+    pid: int
+    number: int
+    values: tuple[Value, ...]
 
 
 @dataclass(frozen=True)
@@ -88,5 +121,5 @@ class Note:
     text: str
 
 
-Event = Stopped | Ended | Evaluated | Note
+Event = Stopped | Ended | Evaluated | Logged | Note
 Listener = Callable[[Event], None]

@@ -73,12 +73,14 @@ class Inspector:
         return parked.thread if parked and parked.stop.tid == tid else self.thread(tid).ident
 
     def stack(self, tid: int) -> Stack:
+        process, parked = self._process, self._process.python_stops.idle
+        if parked and parked.stop.tid == tid and parked.stop.raised and parked.stop.raised.frames:
+            return Stack(parked.stop.raised.frames)
         if tid not in self._stacks:
-            process = self._process
             with process.native.held():
                 self._python = None
                 stack = self.whole_stack(self.thread(tid))
-            if (parked := process.python_stops.idle) and parked.stop.tid == tid:
+            if parked and parked.stop.tid == tid:
                 stack = without_agent(stack) if parked.stop.frame else Stack(())
             self._stacks[tid] = stack
         return self._stacks[tid]

@@ -26,6 +26,7 @@ class Lines:
     def __init__(
         self, torch: Callable[[], TorchInstall], source: Path | None, note: Callable[[str], None]
     ) -> None:
+        self.source = source
         self.workshop = Workshop(torch, source, note)
         self.extensions = Extensions(torch, self.workshop)
         self.optimised = False

@@ -4,6 +4,7 @@ import contextlib
 import os
 import selectors
 import signal
+import threading
 import time
 from collections.abc import Callable
 from typing import Protocol
@@ -19,6 +20,7 @@ class Loop:
     def __init__(self) -> None:
         self._selector = selectors.EpollSelector()
         self._turn = 0
+        self._closing = threading.Lock()
         self._wakeups, self._wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         self._selector.register(self._wakeups, selectors.EVENT_READ, self._woken)
 
@@ -36,6 +38,12 @@ class Loop:
     def wake_on_signals(self) -> None:
         """Have a signal end a wait, whichever thread it is delivered to."""
         signal.set_wakeup_fd(self._wake, warn_on_full_buffer=False)
+
+    def wake(self) -> None:
+        """End a wait. This alone may be called from another thread."""
+        with self._closing, contextlib.suppress(BlockingIOError):
+            if self._selector.get_map() is not None:
+                os.write(self._wake, b".")
 
     def _woken(self) -> None:
         with contextlib.suppress(BlockingIOError):
@@ -59,6 +67,7 @@ class Loop:
         return True
 
     def close(self) -> None:
-        self._selector.close()
+        with self._closing:
+            self._selector.close()
         os.close(self._wake)
         os.close(self._wakeups)

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from torchdbg.errors import Cancelled, TorchdbgError
 from torchdbg.gdb.debugger import Halt, NativeFrame, Thread
+from torchdbg.operators.calls import Activity
 from torchdbg.session.descent import Descent
-from torchdbg.session.events import Reason, Returned, Stopped
+from torchdbg.session.events import Logged, Reason, Returned, Stopped
 from torchdbg.session.native import Native
 from torchdbg.session.stepping import Stepper
 from torchdbg.session.wakeup import Wakeup
@@ -138,11 +139,13 @@ class NativeStops:
         process = self._process
         process.inspector.forget()
         activity = process.placement.watcher.event_at(halt)
-        ours = process.placement.hits(halt, activity)
+        is_quiet = process.python_stops.is_working_quietly(halt.thread.tid)
+        hits = () if is_quiet else self._count_and_log(halt, activity)
         if halt.signal:
             self.stop_at(Reason.SIGNAL, halt.thread, halt.top, detail=halt.signal)
-        elif ours or halt.is_foreign:
-            hits = process.breakpoints.count_hits(ours)
+        elif not is_quiet and (raised := process.placement.throws.error_at(halt)):
+            self.stop_at(Reason.EXCEPTION, halt.thread, halt.top, raised=raised)
+        elif hits or halt.is_foreign:
             changes = tuple(process.placement.watches.changes)
             self.stop_at(
                 Reason.BREAKPOINT, halt.thread, halt.top, breakpoints=hits, changes=changes
@@ -151,6 +154,16 @@ class NativeStops:
             self._stop_in_main_thread(Reason.INTERRUPT)
         elif not self.descent.on_halt(halt, activity):
             process.native.carry_on(halt)
+
+    def _count_and_log(self, halt: Halt, activity: Activity) -> tuple[int, ...]:
+        process, tid = self._process, halt.thread.tid
+        hits, logging = process.breakpoints.count_hits(process.placement.hits(halt, activity))
+        for each in logging:
+            values = tuple(
+                process.values.peek(text, tid, each.number) for text in each.logged or ()
+            )
+            process.context.emit(Logged(process.pid, each.number, values))
+        return hits
 
     def on_trouble(self, halt: Halt, error: TorchdbgError) -> None:
         if not isinstance(error, Cancelled):

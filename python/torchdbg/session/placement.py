@@ -25,10 +25,12 @@ from torchdbg.session.breakpoints import (
     PythonLine,
     Target,
 )
+from torchdbg.session.events import Catch
 from torchdbg.session.new_threads import NewThreads
 from torchdbg.session.operator_stops import break_orders
 from torchdbg.session.overlays import Overlays
 from torchdbg.session.own_libraries import OwnLibraries, own_file
+from torchdbg.session.throws import Throws
 from torchdbg.session.watcher import Watcher
 from torchdbg.session.watches import Watches
 from torchdbg.symbols.binary import open_binary
@@ -60,6 +62,7 @@ class Placement:
         self.overlays = Overlays(process, self.update_held)
         self.watcher = Watcher(process)
         self.watches = Watches(process)
+        self.throws = Throws(process)
         self._new_threads = NewThreads(process)
         self._placed: dict[int, _Placed] = {}
         self._own = OwnLibraries(process.context.lines, process.note)
@@ -95,17 +98,20 @@ class Placement:
     def _needs_watcher(self) -> bool:
         """Other breakpoints need it too: for arguments, for `why`, and for the forward lines."""
         process = self._process
-        return process.context.keeps_counting or bool(process.breakpoints.all)
+        is_catching = Catch.THROWN in process.settings.catches
+        return process.context.keeps_counting or is_catching or bool(process.breakpoints.all)
 
     def update(self) -> None:
         process, agent = self._process, self._process.agent
         if agent:
             agent.update(
                 skip_libraries=process.settings.skip_libraries,
+                catches=sorted(each.value for each in process.settings.catches),
                 breakpoints=[
                     {
                         "number": each.number,
                         "condition": each.condition,
+                        "logged": each.logged,
                         "file": str(each.target.file),
                         "line": each.target.line,
                         "last_line": each.target.last_line,
@@ -137,7 +143,9 @@ class Placement:
         process = self._process
         native, agent = process.native, process.agent
         enabled = process.breakpoints.enabled
-        self._new_threads.watch(any(isinstance(each.target, PythonLine) for each in enabled))
+        has_lines = any(isinstance(each.target, PythonLine) for each in enabled)
+        self._new_threads.watch(has_lines or Catch.RAISED in process.settings.catches)
+        self.throws.update_held()
         self._update_watcher()
         wanted = self._native_wanted
         lacks_torch = False

@@ -116,6 +116,9 @@ class Process:
     def step(self, mode: str, tid: int, frame: Frame | None) -> None:
         """`mode` is over, into, until or out. With no frame, go to the script's first line."""
         is_native = self.stop is self.native_stops.stop
+        if self.stop.raised and self.stop.raised.frames:
+            self.resume()  # Those frames have ended.
+            return
         if frame and not frame.is_python and frame.native and is_native:
             self.native_stops.step(mode, self.inspector.thread(tid), frame.native)
             self.announce()
@@ -181,7 +184,7 @@ class Process:
         """Let every stop go, and have no more."""
         self.drop_gdb()
         if self.agent:
-            self.agent.update(breakpoints=[], step=None)
+            self.agent.update(breakpoints=[], catches=[], step=None)
         while self.python_stops.parked:
             self.python_stops.resume()
 

@@ -7,10 +7,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from torchdbg.agent.plumbing import plumbing_kind
 from torchdbg.errors import TorchdbgError
 from torchdbg.process.channel import Message
 from torchdbg.session.agent import Agent
-from torchdbg.session.events import Reason, Returned, State, Stopped
+from torchdbg.session.events import Catch, Logged, Raised, Reason, Returned, State, Stopped
 from torchdbg.stack.frames import Frame
 
 if TYPE_CHECKING:
@@ -28,6 +29,8 @@ class Parked:
     thread: int
     is_hidden: bool = False
     is_working: bool = False
+    # Whether its present work passes every breakpoint.
+    is_quiet: bool = False
 
 
 class PythonStops:
@@ -56,6 +59,9 @@ class PythonStops:
     def can_answer(self) -> bool:
         return self.idle is not None and self._process.native_stops.stop is None
 
+    def is_working_quietly(self, tid: int) -> bool:
+        return any(p.is_working and p.is_quiet and p.stop.tid == tid for p in self.parked[-1:])
+
     def resume(self) -> None:
         self.parked.pop()
         self._agent.send("resume")
@@ -66,7 +72,13 @@ class PythonStops:
         else:
             self._agent.step("pause", self._main_thread, 0)
 
-    def ask(self, kind: str, late: Callable[[Message], None] | None = None, **fields: Any) -> Any:
+    def ask(
+        self,
+        kind: str,
+        late: Callable[[Message], None] | None = None,
+        may_stop: bool = False,
+        **fields: Any,
+    ) -> Any:
         """Have the parked thread do something. If it stops on the way, `late` gets the reply."""
         process = self._process
         if not self.can_answer:
@@ -82,8 +94,8 @@ class PythonStops:
                     late(reply)
                 process.announce()
 
-        parked.is_working = True
-        self._agent.request(kind, on_reply, **fields)
+        parked.is_working, parked.is_quiet = True, not may_stop
+        self._agent.request(kind, on_reply, may_stop=may_stop, **fields)
         try:
             process.context.wait(lambda: replies or process.state is not State.RUNNING, process)
         finally:
@@ -136,7 +148,12 @@ class PythonStops:
         process, agent = self._process, self._agent
         for error in message.get("errors", ()):
             process.note(error)
-        hits = process.breakpoints.count_hits(message.get("breakpoints", []))
+        process.inspector.forget()
+        hits, logging = process.breakpoints.count_hits(message.get("breakpoints", []))
+        for each in logging:
+            values = map(process.inspector.decode, message["logged"][str(each.number)])
+            process.context.emit(Logged(process.pid, each.number, tuple(values)))
+        raised = _raised(message["raised"]) if "raised" in message else None
         # The step may have been called off while this message was on its way.
         is_current = agent.step_mode and message.get("serial", 0) >= agent.step_serial
         stepped = message["reason"] == "step" and is_current
@@ -146,16 +163,19 @@ class PythonStops:
             reason = Reason.INTERRUPT if agent.step_mode == "pause" else Reason.STEP
         elif message["reason"] == "call" and process.settings.stops:
             reason = Reason.CALL
+        elif raised and raised.catch in process.settings.catches:
+            reason = Reason.EXCEPTION
         else:
             agent.send("resume")
             return
 
         process.native_stops.abandon_step()
-        process.inspector.forget()
-        frame = Frame(is_python=True, **message["frame"])
+        frame = raised.frames[0] if raised and raised.frames else _frame(message["frame"])
         calls = process.placement.watcher.activity(message["thread"]).calls
         detail = message.get("detail")
-        stop = Stopped(process.pid, reason, message["tid"], frame, hits, detail, calls=calls)
+        stop = Stopped(
+            process.pid, reason, message["tid"], frame, hits, detail, calls=calls, raised=raised
+        )
         parked = Parked(stop, message["thread"])
         self.parked.append(parked)
         returned, process.carried_result = process.carried_result, None
@@ -165,3 +185,17 @@ class PythonStops:
             returned = Returned(process.inspector.decode(described)) if described else returned
             parked.stop = dataclasses.replace(stop, returned=returned)
         process.arrive(parked.stop)
+
+
+def _frame(facts: Message) -> Frame:
+    return Frame(is_python=True, **facts)
+
+
+def _raised(facts: Message) -> Raised:
+    frames = tuple(
+        _frame(each | {"fold": plumbing_kind(each["file"], each["function"])})
+        for each in reversed(facts["frames"])
+    )
+    return Raised(
+        Catch(facts["catch"]), facts["type"], facts["message"], facts["traceback"], frames
+    )

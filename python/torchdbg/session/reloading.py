@@ -6,7 +6,7 @@ import dataclasses
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from torchdbg.errors import TorchdbgError
+from torchdbg.errors import TorchdbgError, UsageError
 from torchdbg.overlay.workshop import HEADER_SUFFIXES
 from torchdbg.process.memory import Modules
 from torchdbg.session.breakpoints import ExtensionLine, NativeLine
@@ -20,6 +20,8 @@ def reload(process: Process, files: list[Path]) -> list[Path]:
     """With no files, those that have been edited. Return the ones that now run as edited."""
     if process.state is State.GONE:
         raise TorchdbgError(f"pid {process.pid} has ended")
+    if any(each.suffix == ".py" for each in files):
+        raise UsageError("reload is for C++ files. For Python, `!importlib.reload(module)`.")
     lines = process.context.lines
     hosts: dict[Path, Path] = {}
     newer: list[Path] = []

@@ -27,7 +27,7 @@ from torchdbg.session.python_source import PythonSource
 from torchdbg.symbols.binary import Binary, open_binary
 from torchdbg.symbols.functions import find_functions, near_names
 
-_NATIVE_SUFFIXES = (".cpp", ".cc", ".cxx", ".c", ".h", ".hpp", ".cu", ".cuh")
+NATIVE_SUFFIXES = (".cpp", ".cc", ".cxx", ".c", ".h", ".hpp", ".cu", ".cuh")
 
 
 class Resolver:
@@ -51,20 +51,27 @@ class Resolver:
                 or self._native_function(name, pid)
             )
         assert location.file and location.line
-        if not location.file.endswith(_NATIVE_SUFFIXES):
+        if not location.file.endswith(NATIVE_SUFFIXES):
             return self._python_line(location.file, location.line)
         if own := self._own.file(location.file, pid):
             return self._extension_line(own, location.line)
         return self._native_line(location.file, location.line)
 
     def find_file(self, name: str, pid: int) -> Path:
-        if not name.endswith(_NATIVE_SUFFIXES):
+        if not name.endswith(NATIVE_SUFFIXES):
             return self._python_files(name)[0]
         if own := self._own.file(name, pid):
             return own
         # Of several files with the name, the one that is being looked at or edited.
         files, wanted = self._lines.workshop.files(name), self._lines.in_use
         return min(files, key=lambda file: file not in wanted)
+
+    def file_to_compile(self, name: str, pid: int) -> Path | None:
+        """The file of torch's that a breakpoint in this one would have to wait for."""
+        if not name.endswith(NATIVE_SUFFIXES) or self._own.file(name, pid):
+            return None
+        file = self._lines.workshop.files(name)[0]
+        return None if file in self._lines.in_use else file
 
     # Python.
 
@@ -140,7 +147,7 @@ class Resolver:
         for file in files:
             try:
                 overlays = self._overlays_with_line(file, line)
-            except (OverlayRefused, _NoCode) as failure:
+            except (OverlayRefused, NoCode) as failure:
                 failures.append(failure)
                 continue
             self._say_which(name, file, files)
@@ -215,13 +222,15 @@ def _lines_with_text(file: Path) -> list[int]:
     return [n for n, text in enumerate(texts, 1) if text.strip()[:2] not in (b"", b"//")]
 
 
-class _NoCode(TorchdbgError):
-    pass
+class NoCode(TorchdbgError):
+    def __init__(self, text: str, next_line: int | None) -> None:
+        super().__init__(text)
+        self.next_line = next_line
 
 
-def _no_code(file: Path, line: int, lines: Collection[int]) -> _NoCode:
+def _no_code(file: Path, line: int, lines: Collection[int]) -> NoCode:
     before = max((each for each in lines if each < line), default=None)
     after = min((each for each in lines if each > line), default=None)
     nearest = " or ".join(f"{file.name}:{each}" for each in (after, before) if each)
     advice = f" Try {nearest}." * bool(nearest)
-    return _NoCode(f"line {line} of {file} has no code.{advice}")
+    return NoCode(f"line {line} of {file} has no code.{advice}", after)

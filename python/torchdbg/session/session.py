@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import signal
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from torchdbg import machine
 from torchdbg.errors import TorchdbgError
@@ -16,7 +16,7 @@ from torchdbg.process.launch import Launch, Script, Streams
 from torchdbg.process.memory import Modules
 from torchdbg.process.torch_install import TorchInstall
 from torchdbg.session.agent import Agent
-from torchdbg.session.breakpoints import Breakpoint, PythonLine, Target
+from torchdbg.session.breakpoints import Breakpoint, HitRule, PythonLine, Target
 from torchdbg.session.context import Context
 from torchdbg.session.events import Ended, Event, Listener, Note, State
 from torchdbg.session.explainer import Explainer
@@ -120,12 +120,17 @@ class Session:
     def release(self) -> None:
         """Let everything run on, with no more stops."""
         self.settings.stops = False
+        self.settings.catches = frozenset()
         wanted = self.explainer.remember_unhit() or self.context.trace_limit
         self.context.keeps_counting = bool(wanted) and self.was_launched
         for process in list(self.processes.values()):
             process.release()
         for each in self.breakpoints.all:
             self.breakpoints.remove(each.number)
+
+    def pass_on_ctrl_c(self) -> None:
+        if self._launch:
+            _Signaller(self._launch).interrupt()
 
     def wait(self) -> None:
         """Until a process stops or the main one ends. Once released, Ctrl-C is the script's."""
@@ -159,7 +164,13 @@ class Session:
 
     # Breakpoints.
 
-    def add_breakpoint(self, location: Location, temporary: bool = False) -> Breakpoint:
+    def add_breakpoint(
+        self,
+        location: Location,
+        temporary: bool = False,
+        rule: HitRule | None = None,
+        logged: tuple[str, ...] | None = None,
+    ) -> Breakpoint:
         if self.main.state is State.GONE:
             raise TorchdbgError(f"pid {self.main.pid} has ended")
         if self.main.agent is None and (location.file or "").endswith(".py"):
@@ -168,14 +179,16 @@ class Session:
         if self.main.agent is None and isinstance(target, PythonLine):
             raise TorchdbgError(NO_AGENT)
         check_condition(target, location.condition, self.context)
-        return self._add(target, location.condition, temporary)
+        return self._add(
+            target, condition=location.condition, temporary=temporary, rule=rule, logged=logged
+        )
 
     def add_watch(self, expression: str, value: Value) -> Breakpoint:
         """`value` is what the expression gave in the main process."""
-        return self._add(elements_of(expression, value), None, False)
+        return self._add(elements_of(expression, value))
 
-    def _add(self, target: Target, condition: str | None, temporary: bool) -> Breakpoint:
-        made = self.breakpoints.add(target, condition, temporary)
+    def _add(self, target: Target, **how: Any) -> Breakpoint:
+        made = self.breakpoints.add(target, **how)
         self.explainer.note_new(made, self.main)
         try:
             self.update_breakpoints()

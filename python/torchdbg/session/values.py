@@ -21,7 +21,7 @@ from torchdbg.session.operator_stops import AboutCall
 from torchdbg.stack.frames import Frame
 from torchdbg.values.cpython.frames import PyFrame
 from torchdbg.values.cpython.interpreter import Given
-from torchdbg.values.model import Text, Unavailable, Value
+from torchdbg.values.model import Inside, Member, Text, Unavailable, Value
 from torchdbg.values.plain import show
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ class Values:
             value = reply.get("value")
             if value or "error" in reply:
                 shown = self._inspector.decode(value) if value else Unavailable(reply["error"])
-                process.context.emit(Evaluated(shown))
+                process.context.emit(Evaluated(shown, process.pid))
 
         return process.python_stops.ask(
             kind, late, thread=self._inspector.ident(tid), depth=depth, **fields
@@ -150,15 +150,14 @@ class Values:
                         raise
         return (how(home.python, expression.strip(), {}), home) if home and home.python else None
 
-    def evaluate(self, expression: str, tid: int, index: int) -> Result:
+    def evaluate(self, expression: str, tid: int, index: int, may_stop: bool = True) -> Result:
         frames = self._frames_from(tid, index)
         if not self._is_about_natives(expression, tid, frames):
             if self._process.state is State.PYTHON_STOP:
-                return Result(
-                    self._inspector.decode(self._ask("evaluate", tid, frames, text=expression))
-                )
-            if found := self._from_memory(self._read_value, expression, frames):
-                return Result(found[0], None if found[1] is frames[0] else found[1])
+                found = self._ask("evaluate", tid, frames, text=expression, may_stop=may_stop)
+                return Result(self._inspector.decode(found))
+            if read := self._from_memory(self._read_value, expression, frames):
+                return Result(read[0], None if read[1] is frames[0] else read[1])
         value = self._evaluate_natively(expression, tid, frames)
         return Result(self._filled_in(expression.strip(), value, frames))
 
@@ -175,23 +174,40 @@ class Values:
     def _read_truth(self, frame: PyFrame | None, expression: str, given: Given) -> bool:
         return self._inspector.interpreter().test(frame, expression, given)
 
+    def _at_breakpoint(
+        self,
+        how: Callable[[PyFrame | None, str, Given], _T],
+        expression: str,
+        tid: int,
+        number: int,
+    ) -> tuple[_T, Frame | None] | None:
+        frames = self._inspector.stack(tid).frames
+        is_native = self._is_about_natives(expression, tid, frames)
+        return None if is_native else self._from_memory(how, expression, frames, number)
+
+    def peek(self, expression: str, tid: int, number: int) -> Value:
+        """A native logpoint's expression, which has the names that a condition has."""
+        try:
+            if found := self._at_breakpoint(self._read_value, expression, tid, number):
+                return found[0]
+            return self._evaluate_natively(expression, tid, self._inspector.stack(tid).frames)
+        except TorchdbgError as error:
+            return Unavailable(str(error))
+
     def test(self, condition: str, tid: int, number: int) -> bool:
         """A native breakpoint's condition: about C++, or an operator and the Python callers."""
-        frames = self._inspector.stack(tid).frames
-        is_native = self._is_about_natives(condition, tid, frames)
-        if not is_native and (
-            found := self._from_memory(self._read_truth, condition, frames, number)
-        ):
+        if found := self._at_breakpoint(self._read_truth, condition, tid, number):
             return found[0]
+        frames = self._inspector.stack(tid).frames
         value = self._evaluate_natively(f"({condition}) ? 1 : 0", tid, frames)
         if isinstance(value, Unavailable):
             raise TorchdbgError(value.reason)
         return value != Text("0")
 
-    def execute(self, statement: str, tid: int, index: int) -> None:
+    def execute(self, statement: str, tid: int, index: int, may_stop: bool = True) -> None:
         if self._process.state is not State.PYTHON_STOP:
             raise TorchdbgError("statements run only in a Python stop. `finish` leads to one.")
-        self._ask("execute", tid, self._frames_from(tid, index), text=statement)
+        self._ask("execute", tid, self._frames_from(tid, index), text=statement, may_stop=may_stop)
 
     def history_value(self, name: str, thread: Thread) -> Value:
         try:
@@ -220,6 +236,26 @@ class Values:
             )
         decoded = ((name, self._inspector.decode(description)) for name, description in found)
         return [(name, self._filled_in(name, value, frames)) for name, value in decoded]
+
+    def globals(self, tid: int, index: int) -> list[tuple[str, Value]]:
+        frames = self._frames_from(tid, index)
+        if self._process.state is State.PYTHON_STOP:
+            found = self._ask("globals", tid, frames)
+            return [(name, self._inspector.decode(each)) for name, each in found]
+        python = frames[0].python if frames else None
+        return self._inspector.interpreter().globals(python) if python else []
+
+    def members(self, inside: Inside, start: int, stop: int) -> list[Member]:
+        process = self._process
+        page: dict[str, Any] = {"key": inside.key, "start": start, "stop": stop}
+        if not inside.is_python:
+            with process.native.held():
+                found = process.native.debugger.request("members", interruptible=True, **page)
+        elif process.state is State.PYTHON_STOP:
+            found = process.python_stops.ask("members", **page)
+        else:
+            return self._inspector.interpreter().members(inside.key, start, stop)
+        return [Member(name, self._inspector.decode(each), suffix) for name, each, suffix in found]
 
     def arguments(self, call: Call) -> list[tuple[str, Value]]:
         found = self._process.placement.watcher.reader.arguments(call)

@@ -4,6 +4,7 @@ import re
 
 INTERPRETER = "interpreter"
 DISPATCHER = "dispatcher"
+THROW = "throw"
 
 _DISPATCHER = re.compile(
     r"""c10::(impl::|Dispatcher::|KernelFunction::|BoxedKernel::|TypedOperatorHandle::|callUnboxed)
@@ -20,6 +21,7 @@ _DISPATCHER = re.compile(
 _CALL_WRAPPER = re.compile(
     r"std::(_Function_handler::|function::|__invoke|invoke$|thread::_)|c10::function_ref::"
 )
+_THROW = re.compile(r"__cxa_throw$|c10::detail::torch(CheckFail|InternalAssertFail)$")
 # at::linear(x, w) and x.add_(y) are inline functions that enter the dispatcher.
 _OPERATOR_HEADER = re.compile(r"/include/ATen/(ops/\w+|core/TensorBody|TensorOperators)\.h$")
 
@@ -27,6 +29,8 @@ _OPERATOR_HEADER = re.compile(r"/include/ATen/(ops/\w+|core/TensorBody|TensorOpe
 def native_fold(function: str, file: str | None) -> str | None:
     if _DISPATCHER.match(function) or _OPERATOR_HEADER.search(file or ""):
         return DISPATCHER
+    if _THROW.match(function):
+        return THROW
     return "call wrappers" if _CALL_WRAPPER.match(function) else None
 
 

@@ -7,10 +7,22 @@ from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
+class Inside:
+    """How to ask for a value's members, until the process runs."""
+
+    # A Python object's address, or the number under which gdb keeps a C++ value.
+    key: int
+    is_python: bool
+    # How many items it has, if it is a container. They can be asked for a page at a time.
+    length: int | None = None
+
+
+@dataclass(frozen=True)
 class Text:
     """A value that is only shown: a number, a string, a repr."""
 
     text: str
+    inside: Inside | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -28,6 +40,7 @@ class Items:
     items: tuple[Value, ...]
     total: int
     label: str = ""
+    inside: Inside | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -37,6 +50,7 @@ class Record:
     label: str
     fields: tuple[tuple[str, Value], ...]
     total: int
+    inside: Inside | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -80,3 +94,11 @@ class Tensor:
 
 
 Value = Text | Unavailable | Items | Record | Tensor
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    value: Value
+    # What gives it when written after its owner, such as `.weight` or `[3]`, if anything does.
+    suffix: str | None

@@ -12,13 +12,17 @@ _LENGTH = re.compile(r"\d{1,3}")
 
 
 def class_names(memory: Memory, address: int) -> Iterator[str]:
-    """The object's class, then its bases while inheritance is single, without namespaces.
+    """The `lineage` of an object's class, without namespaces."""
+    return map(unqualified, lineage(memory, memory.word(memory.word(address) - 8)))
+
+
+def lineage(memory: Memory, type_info: int) -> Iterator[str]:
+    """The mangled names of a class, and of its bases while inheritance is single.
 
     Past the last base lies other data, so stop at the class you want. Raises ReadError.
     """
-    type_info = memory.word(memory.word(address) - 8)
     for _ in range(_MOST_BASES):
-        yield unqualified(memory.c_string(memory.word(type_info + 8)))
+        yield memory.c_string(memory.word(type_info + 8)).lstrip("*")
         type_info = memory.word(type_info + 16)
 
 

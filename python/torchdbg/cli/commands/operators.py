@@ -54,8 +54,6 @@ def _reload(view: View, name: str) -> None:
     """
     session = view.session
     files = [session.resolver.find_file(name.strip("'\""), session.main.pid)] if name else []
-    if any(each.suffix == ".py" for each in files):
-        raise UsageError("reload is for C++ files. For Python, `!importlib.reload(module)`.")
     for file in reloading.reload(session.main, files):
         say(f"reloaded {file.name}: its next call runs the edit")
 

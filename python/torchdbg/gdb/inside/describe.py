@@ -1,5 +1,6 @@
 """C++ values in the form that session/descriptions.py reads. Tensors go by address."""
 
+import itertools
 import json
 import struct
 from typing import Any
@@ -16,6 +17,11 @@ _LONGEST_TEXT = 2000
 # No real container is this long: it is what uninitialised memory looks like.
 _ABSURD_LENGTH = 1 << 36
 _SYMBOLIC = {"unavailable": "symbolic"}
+_MOST_KEPT = 100_000
+
+# The latest values that have members, for `members`.
+_kept: dict[int, gdb.Value] = {}
+_keys = itertools.count(1)
 
 
 def unmade_text(name: str, expression: str) -> str:
@@ -56,7 +62,7 @@ def _known_class(value: gdb.Value, depth: int) -> Description | None:
             return {"unavailable": "not a valid list (uninitialised or freed?)"}
         shown = min(length, _MOST_ITEMS if depth < _DEEPEST else 0)
         items = [describe((first + index).dereference(), depth + 1) for index in range(shown)]
-        return {"items": items, "total": length, "brackets": "[]"}
+        return {"items": items, "total": length, "brackets": "[]", **_inside(value, length)}
     if "at::TensorIteratorBase" in containers.lineage(value.type):
         return _iterator(value, depth)
     match containers.class_name(value.type):
@@ -153,7 +159,7 @@ def _anything(value: gdb.Value, depth: int) -> Description:
     if kind.code == gdb.TYPE_CODE_FLT and kind.sizeof == 8:
         return {"text": repr(float(value))}
     if kind.code != gdb.TYPE_CODE_STRUCT:
-        return {"text": value.format_string()[:_LONGEST_TEXT]}
+        return {"text": value.format_string()[:_LONGEST_TEXT], **_inside(value, _reach(value))}
     if not (kind.sizeof or kind.fields()):
         return {"unavailable": "its class is only declared in this file"}
     fields = _fields(value)
@@ -162,7 +168,51 @@ def _anything(value: gdb.Value, depth: int) -> Description:
         "label": (name or "struct").replace("(anonymous namespace)::", ""),
         "fields": [(label, describe(each, depth + 1)) for label, each in shown],
         "total": len(fields),
+        **_inside(value, None if fields else 0),
     }
+
+
+def _reach(value: gdb.Value) -> int | None:
+    """How many items an array has; None for a pointer that can be followed, and else 0."""
+    kind = value.type.strip_typedefs()
+    if kind.code == gdb.TYPE_CODE_ARRAY:
+        return max(kind.range()[1] + 1, 0)
+    if kind.code == gdb.TYPE_CODE_PTR and int(value):
+        opaque = (gdb.TYPE_CODE_VOID, gdb.TYPE_CODE_FUNC)
+        return 0 if kind.target().strip_typedefs().code in opaque else None
+    return 0
+
+
+def _inside(value: gdb.Value, length: int | None) -> Description:
+    if length == 0:
+        return {}
+    key = next(_keys)
+    _kept[key] = value
+    _kept.pop(key - _MOST_KEPT, None)
+    return {"inside": [key, False, length]}
+
+
+def members(key: int, start: int, stop: int) -> list[tuple[str, Description, str | None]]:
+    """Each with its name, and with what gives it when written after its owner."""
+    if key not in _kept:
+        raise gdb.GdbError("that value is no longer kept; evaluate it again")
+    value, arrow = _kept[key], "."
+    if value.type.strip_typedefs().code == gdb.TYPE_CODE_PTR:
+        value, arrow = value.dereference(), "->"
+        if "label" not in describe(value, _DEEPEST):
+            return [("*", describe(value, 1), "[0]")] if start == 0 < stop else []
+    if value.type.strip_typedefs().code == gdb.TYPE_CODE_ARRAY:
+        first, length = value, _reach(value) or 0
+    elif containers.is_sequence(value.type):
+        first, length = containers.span(value)
+    else:
+        return [
+            (name, describe(each, _DEEPEST - 1), arrow + name if name.isidentifier() else None)
+            for name, each in _fields(value)[start:stop]
+        ]
+    return [
+        (f"[{i}]", describe(first[i], _DEEPEST - 1), f"[{i}]") for i in range(length)[start:stop]
+    ]
 
 
 def _fields(value: gdb.Value) -> list[tuple[str, gdb.Value]]:

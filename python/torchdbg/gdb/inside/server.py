@@ -293,6 +293,13 @@ def variables(thread: int, level: int, arguments: bool) -> list[tuple[str, dict[
 
 
 @_request
+def members(key: int, start: int, stop: int) -> list[tuple[str, dict[str, Any], str | None]]:
+    from torchdbg.gdb.inside import describe
+
+    return describe.members(key, start, stop)
+
+
+@_request
 def names(thread: int, level: int) -> list[str]:
     from torchdbg.gdb.inside import scopes
 

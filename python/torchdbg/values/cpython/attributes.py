@@ -11,7 +11,7 @@ from torchdbg.values.model import Tensor, Text
 from torchdbg.values.plain import NeedsPython, Symbol
 
 _MODULE = "torch.nn.modules.module.Module"
-_MODULE_STORES = ("_parameters", "_buffers", "_modules")
+MODULE_STORES = ("_parameters", "_buffers", "_modules")
 # Classes whose behaviour `metadata` and `views` reproduce.
 _TENSOR_CLASSES = (
     "torch.Tensor",
@@ -145,7 +145,7 @@ def _missing(heap: Heap, ref: Ref, name: str) -> Ref:
     classes, hook = heap.classes, heap.definer(ref, "__getattr__")
     attributes = classes.attributes(ref.address)
     if hook == _MODULE:
-        for store in map(Ref, filter(None, map(attributes.get, _MODULE_STORES))):
+        for store in map(Ref, filter(None, map(attributes.get, MODULE_STORES))):
             if heap.kind(store) not in ("dict", "OrderedDict"):
                 raise NeedsPython(f"looking into a {heap.type_name(store)}")
             if address := classes.names_in(store.address).get(name):

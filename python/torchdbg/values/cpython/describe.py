@@ -6,7 +6,8 @@ from itertools import islice
 
 from torchdbg.errors import Cancelled, TorchdbgError
 from torchdbg.values.cpython.heap import DICTS, SCALARS, SEQUENCES, SETS, Heap, Ref
-from torchdbg.values.model import Items, Record, Tensor, Text, Unavailable, Value
+from torchdbg.values.memory import ReadError
+from torchdbg.values.model import Inside, Items, Record, Tensor, Text, Unavailable, Value
 from torchdbg.values.plain import MOST_CHARACTERS, MOST_INT_BITS, MOST_ITEMS, show, show_text
 
 UNBOUND = Unavailable("not assigned yet")
@@ -51,7 +52,16 @@ class _Describer:
             return show(self._heap.symbol(ref))
         if tensor := self._heap.tensor(ref):
             return tensor
-        return Text(self._named(ref.address, kind) or f"<{cls.name} object at {ref.address:#x}>")
+        if name := self._named(ref.address, kind):
+            return Text(name)
+        inside = Inside(ref.address, True) if self._has_attributes(ref.address) else None
+        return Text(f"<{cls.name} object at {ref.address:#x}>", inside)
+
+    def _has_attributes(self, address: int) -> bool:
+        try:
+            return bool(self._classes.attributes(address) or slot_names(self._heap, address))
+        except ReadError:
+            return False
 
     def _scalar(self, address: int, kind: str) -> str:
         objects = self._objects
@@ -71,15 +81,18 @@ class _Describer:
         heap, total = self._heap, self._heap.size(ref) or 0
         count = min(total, MOST_ITEMS, self._values_left) if depth < _MOST_DEPTH else 0
         self._values_left -= count
+        inside = Inside(ref.address, True, total) if total else None
         if kind in DICTS:
             fields = tuple(
                 (as_text(self.describe(key, depth + 1)), self.describe(value, depth + 1))
                 for key, value in islice(heap.pairs(ref), count)
             )
-            return Record(subclass or ("" if kind == "dict" else kind), fields, total)
+            return Record(subclass or ("" if kind == "dict" else kind), fields, total, inside)
         items = tuple(self.describe(item, depth + 1) for item in islice(heap.items(ref), count))
         is_evident = kind in ("tuple", "list") or (kind == "set" and total)
-        return Items(_BRACKETS[kind], items, total, subclass or ("" if is_evident else kind))
+        return Items(
+            _BRACKETS[kind], items, total, subclass or ("" if is_evident else kind), inside
+        )
 
     def _named(self, address: int, kind: str) -> str | None:
         layout, memory = self._objects.layout, self._objects.memory
@@ -97,6 +110,18 @@ class _Describer:
             if self._classes.kind(function) == "function":
                 return f"<bound method {function_name(self._heap, function)}>"
         return None
+
+
+def slot_names(heap: Heap, address: int) -> list[str]:
+    classes = heap.classes
+    spaces = (classes.namespace(each) for each in classes.mro(classes.of(address)))
+    return [
+        name
+        for space in spaces
+        if "__slots__" in space
+        for name, member in space.items()
+        if member and classes.kind(member) == "member_descriptor"
+    ]
 
 
 def function_name(heap: Heap, address: int) -> str:

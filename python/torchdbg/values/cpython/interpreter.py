@@ -11,10 +11,11 @@ from torchdbg.values.cpython.evaluator import Evaluator, parse
 from torchdbg.values.cpython.frames import Frames, PyFrame
 from torchdbg.values.cpython.heap import Heap, Ref
 from torchdbg.values.cpython.layout import PythonLayout
+from torchdbg.values.cpython.members import members
 from torchdbg.values.cpython.objects import Objects
 from torchdbg.values.cpython.scope import Scope
 from torchdbg.values.memory import CachedMemory, Read
-from torchdbg.values.model import Value
+from torchdbg.values.model import Member, Value
 from torchdbg.values.tensors import TensorReader
 
 Given = Mapping[str, object]
@@ -42,17 +43,27 @@ class Interpreter:
         return self._frames.of_thread(thread_ident)
 
     def locals(self, frame: PyFrame) -> list[tuple[str, Value]]:
-        """For a module, its globals other than dunders, modules, functions and classes."""
+        """For a module, these include its `globals`."""
         scope = self._scope(frame)
-        variables = scope.locals
-        if scope.is_module:
-            variables = {
-                name: address
-                for name, address in scope.globals.items()
-                if not (name.startswith("__") and name.endswith("__"))
-                and self._heap.classes.kind(address) not in _DEFINITIONS
-            } | variables
-        return [(name, describe(self._heap, Ref(address))) for name, address in variables.items()]
+        return self._described((self._globals(scope) if scope.is_module else {}) | scope.locals)
+
+    def globals(self, frame: PyFrame) -> list[tuple[str, Value]]:
+        """Other than dunders, modules, functions and classes."""
+        return self._described(self._globals(self._scope(frame)))
+
+    def _globals(self, scope: Scope) -> dict[str, int]:
+        return {
+            name: address
+            for name, address in scope.globals.items()
+            if not (name.startswith("__") and name.endswith("__"))
+            and self._heap.classes.kind(address) not in _DEFINITIONS
+        }
+
+    def _described(self, variables: Mapping[str, int]) -> list[tuple[str, Value]]:
+        return [(name, self.describe(address)) for name, address in variables.items()]
+
+    def members(self, address: int, start: int, stop: int) -> list[Member]:
+        return list(members(self._heap, Ref(address), start, stop))
 
     def names(self, frame: PyFrame) -> list[str]:
         scope = self._scope(frame)
