@@ -37,5 +37,14 @@ foreach(library torchdbg_runtime torchdbg_watcher)
   target_link_options(${library} PRIVATE -Wl,--as-needed -Wl,--no-undefined)
 endforeach()
 
+# Packed at every build, which is quick, and so notices a file that was added or removed.
+set(vsix ${CMAKE_CURRENT_BINARY_DIR}/torchdbg.vsix)
+add_custom_target(vsix ALL
+  COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/scripts/pack_extension.py ${vsix}
+  BYPRODUCTS ${vsix}
+  VERBATIM)
+
 install(TARGETS _native torchdbg_runtime torchdbg_watcher LIBRARY DESTINATION torchdbg)
-install(DIRECTORY vscode-templates DESTINATION torchdbg)
+install(DIRECTORY vscode-templates DESTINATION torchdbg
+  REGEX "/vscode-templates/extension$" EXCLUDE)
+install(FILES ${vsix} DESTINATION torchdbg/vscode-templates)

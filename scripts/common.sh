@@ -33,13 +33,25 @@ need_torchdbg() {
   python3 -c 'import ensurepip, os, sysconfig
 assert os.path.exists(sysconfig.get_path("include") + "/Python.h")' 2>/dev/null ||
     install_packages python3-venv python3-dev
-  stamp=$(cd "$ROOT" && cat CMakeLists.txt pyproject.toml csrc/*/* vscode-templates/* | cksum)
+  stamp=$(cd "$ROOT" && find CMakeLists.txt pyproject.toml csrc vscode-templates \
+    scripts/pack_extension.py -type f -exec cksum {} + | sort | cksum)
   stamp="$stamp $ROOT ${SKBUILD_CMAKE_DEFINE:-}"
   [ "$(cat "$VENV/.ready$extras" 2>/dev/null)" != "$stamp" ] || return 0
   say "installing torchdbg in $VENV"
   [ -x "$VENV/bin/pip" ] || python3 -m venv "$VENV"
   "$VENV/bin/pip" install -q uv -e "$ROOT$extras" >&2
   echo "$stamp" | tee "$VENV/.ready" >"$VENV/.ready$extras"
+}
+
+# need_node_packages: the development tools of package.json, in node_modules.
+need_node_packages() {
+  local stamp ready=$ROOT/node_modules/.ready
+  need_programs node:nodejs npm:npm
+  stamp=$(cat "$ROOT/package.json" "$ROOT/package-lock.json" | cksum)
+  [ "$(cat "$ready" 2>/dev/null)" != "$stamp" ] || return 0
+  say "installing Node packages in $ROOT/node_modules"
+  (cd "$ROOT" && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error) >&2
+  echo "$stamp" >"$ready"
 }
 
 # find_python X.Y: prints the path of that Python.
@@ -82,6 +94,7 @@ need_test_environments() {
   local versions python stamp packages=(expecttest ninja packaging setuptools)
   need_torchdbg '[dev]'
   need_programs git:git setpriv:util-linux
+  need_node_packages
   for versions in 2.6.0:3.11 2.6.0:3.12 2.13.0:3.11; do
     python=$(need_torch "${versions%:*}" "${versions#*:}") || exit
     # These are for PyTorch's operator samples, and for building extensions.
