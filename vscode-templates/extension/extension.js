@@ -5,11 +5,15 @@ const { describeAdapter } = require("./adapter");
 const configuration = require("./configuration");
 const { pickProcess } = require("./process-picker");
 const { openSource } = require("./source-picker");
+const { Stops } = require("./stops");
+const { viewTensor } = require("./tensor-command");
 
 /** @param {vscode.ExtensionContext} context */
 function activate(context) {
   const { commands, debug } = vscode;
+  const stops = new Stops();
   context.subscriptions.push(
+    debug.registerDebugAdapterTrackerFactory("torchdbg", stops),
     debug.registerDebugAdapterDescriptorFactory("torchdbg", {
       createDebugAdapterDescriptor: describeAdapter,
     }),
@@ -24,6 +28,7 @@ function activate(context) {
     ),
     commands.registerCommand("torchdbg.pickProcess", pickProcess),
     commands.registerCommand("torchdbg.openSource", openSource),
+    commands.registerCommand("torchdbg.viewTensor", (clicked) => viewTensor(stops, clicked)),
   );
 }
 

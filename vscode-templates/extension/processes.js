@@ -20,7 +20,7 @@ const path = require("node:path");
 // The unit of times in /proc, whatever the kernel's own tick.
 const TICKS = 100;
 // They only start or serve a script.
-const HELPER = /(^|[/ ])(torchdbg(\/.*)?|debugpy[/.](launcher|adapter))$|resource_tracker/;
+const HELPER = /(^|[/ ])(torchdbg(\/process\/guardian\.py)?|debugpy[/.](launcher|adapter))$/;
 
 /**
  * Likely targets come first: scripts before their workers, those with torch, and the newest.
@@ -59,9 +59,7 @@ async function inspect(pid, uptime) {
   const command = (await read("cmdline")).replace(/\0+$/, "").split("\0");
   const [script, ...args] = afterOptions(command);
   const code = script === "-c" ? (args[0] ?? "") : "";
-  if (HELPER.test(script) || (code.startsWith("from multiprocessing") && HELPER.test(code))) {
-    return null;
-  }
+  if (HELPER.test(script) || code.startsWith("from multiprocessing.resource_tracker")) return null;
   // The name in brackets may hold anything, so fields are counted from its end.
   const started = Number((await read("stat")).replace(/^.*\) /s, "").split(" ")[19]);
   return {
