@@ -5,7 +5,13 @@ from typing import Any, TypeVar
 from torchdbg.errors import UsageError
 
 _T = TypeVar("_T")
-_KINDS = {bool: "true or false", int: "an integer", str: "a string", list: "a list", dict: "an object"}
+_KINDS = {
+    bool: "true or false",
+    int: "an integer",
+    str: "a string",
+    list: "a list",
+    dict: "an object",
+}
 
 
 class Arguments:

@@ -81,7 +81,12 @@ def _set_data_breakpoints(adapter: Adapter, arguments: Arguments) -> Message:
 @request(
     "setExceptionBreakpoints",
     exceptionBreakpointFilters=[
-        {"filter": each.value, "label": label, "description": text, "default": each is Catch.UNCAUGHT}
+        {
+            "filter": each.value,
+            "label": label,
+            "description": text,
+            "default": each is Catch.UNCAUGHT,
+        }
         for each, (label, text) in _FILTERS.items()
     ],
 )

@@ -115,7 +115,9 @@ class EditorBreakpoints:
                 logged=LogMessage.parse(wish.log).expressions if wish.log else None,
             )
             if may_wait and location.file:
-                entry.awaited_file = session.resolver.file_to_compile(location.file, session.main.pid)
+                entry.awaited_file = session.resolver.file_to_compile(
+                    location.file, session.main.pid
+                )
             while not (entry.made or entry.awaited_file):
                 try:
                     entry.made = add(location)

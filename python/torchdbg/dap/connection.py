@@ -96,7 +96,9 @@ class Connection:
     def respond(self, number: int, command: str, body: Message | None) -> None:
         self._send("response", request_seq=number, command=command, success=True, body=body or {})
 
-    def refuse(self, number: int, command: str, text: str, code: str | None, is_shown: bool) -> None:
+    def refuse(
+        self, number: int, command: str, text: str, code: str | None, is_shown: bool
+    ) -> None:
         # As a variable, since braces in the format itself would be read as placeholders.
         error = {"id": 1, "format": "{text}", "variables": {"text": text}, "showUser": is_shown}
         self._send(

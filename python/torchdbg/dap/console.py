@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 
 from torchdbg.dap import variables
-from torchdbg.dap.adapter import Adapter, NotStopped
+from torchdbg.dap.adapter import Adapter
 from torchdbg.dap.arguments import Arguments
 from torchdbg.dap.handles import Place
 from torchdbg.dap.registry import request
@@ -112,10 +112,18 @@ def _completions(adapter: Adapter, arguments: Arguments) -> Message:
 
 def _why(adapter: Adapter, _arguments: Arguments, _text: str) -> str:
     session = adapter.session
-    return "\n".join(
-        "\n  ".join([f"{describe(each)} has not been hit.", *session.explainer.reasons(each, session.main)])
-        for each in session.explainer.unhit
-    ) or "Every breakpoint that is set has been hit."
+    return (
+        "\n".join(
+            "\n  ".join(
+                [
+                    f"{describe(each)} has not been hit.",
+                    *session.explainer.reasons(each, session.main),
+                ]
+            )
+            for each in session.explainer.unhit
+        )
+        or "Every breakpoint that is set has been hit."
+    )
 
 
 def _reload(adapter: Adapter, _arguments: Arguments, name: str) -> str:

@@ -82,7 +82,7 @@ def _advice(adapter: Adapter, frame: Frame, files: list[str]) -> Iterator[str]:
         yield "Step Into goes on into the implementation, and compiles its file on the way."
     else:
         file = " or ".join(files) or "its file"
-        yield f"Set a breakpoint on a line of {file}. It is compiled, and has lines from its next call on."
+        yield f"Set a breakpoint on a line of {file}, which has lines from its next call on."
     try:
         yield f"PyTorch's source is in {session.context.lines.workshop.tree.root}"
     except TorchdbgError:

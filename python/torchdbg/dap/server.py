@@ -19,6 +19,7 @@ from torchdbg.errors import Cancelled, TorchdbgError, UsageError
 # Importing these registers their requests.
 __all__ = ["breaking", "console", "lifecycle", "running", "serve", "stack", "variables"]
 
+_CODES: dict[type, str] = {Cancelled: "cancelled", NotStopped: "notStopped"}
 _ENDINGS = ("disconnect", "terminate")
 
 
@@ -42,7 +43,7 @@ class _Server:
             while not adapter.is_done:
                 loop = adapter.session.loop if adapter.has_session else None
                 if not connection.inbox:
-                    select.select([connection, *([loop] if loop else [])], [], [])
+                    select.select([connection.fileno(), *([loop.fileno()] if loop else [])], [], [])
                     connection.notice()
                 cancel.take()  # One that came too late for the last turn is not for this one.
                 if loop:
@@ -96,7 +97,7 @@ class _Server:
             body = known.run(self._adapter, Arguments(message.get("arguments")))
             self._connection.respond(number, command, body)
         except Exception as error:  # noqa: BLE001 - every request gets its response
-            code = {Cancelled: "cancelled", NotStopped: "notStopped"}.get(type(error))
+            code = _CODES.get(type(error))
             is_shown = bool(known and known.is_shown and not code)
             self._connection.refuse(number, command, self._explain(error), code, is_shown)
         finally:

@@ -121,10 +121,10 @@ def _await_relay(channel: Channel, connection: Connection, number: int) -> socke
         if answer and not answer.get("success"):
             reason = answer.get("message") or "it gave no reason"
             raise TorchdbgError(f"the editor could not open a terminal: {reason}. {_ADVICE}")
-        ready = select.select([channel, connection], [], [], left)[0]
+        ready = select.select([channel.fileno(), connection.fileno()], [], [], left)[0]
         connection.notice()
         cancel.check()
-        if channel in ready and (peer := channel.accept()):
+        if channel.fileno() in ready and (peer := channel.accept()):
             with contextlib.closing(peer):
                 return socket.socket(fileno=os.dup(peer.fileno()))
     raise TorchdbgError(f"the terminal did not run torchdbg's command. Is it busy? {_ADVICE}")

@@ -111,4 +111,7 @@ def _details(process: Process, tensor: Tensor) -> list[Entry]:
         renderer = ValueRenderer(process.read, most_scanned=tensor.numel)
         return [Entry("summary", Text(renderer.one_line(tensor)))]
 
-    return [*entries, Entry("summary", Text("of every element"), entries=whole_summary, is_lazy=True)]
+    return [
+        *entries,
+        Entry("summary", Text("of every element"), entries=whole_summary, is_lazy=True),
+    ]

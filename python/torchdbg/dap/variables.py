@@ -52,7 +52,9 @@ def describe(adapter: Adapter, place: Place, entry: Entry) -> Message:
     if entry.is_lazy:
         described["presentationHint"] = {"lazy": True}
     if branches := tree.branches(process, entry):
-        described["variablesReference"] = adapter.handles.add(process, _Node(place, branches, entry))
+        described["variablesReference"] = adapter.handles.add(
+            process, _Node(place, branches, entry)
+        )
         if branches.indexed:
             described["indexedVariables"] = min(branches.indexed_count, _MOST_COUNTED)
         if branches.named_count:

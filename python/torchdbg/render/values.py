@@ -16,7 +16,13 @@ _LONGEST_LINE = 1000
 
 
 class ValueRenderer:
-    def __init__(self, read: Read, details: bool = False, all_values: bool = False, most_scanned: int = 1 << 26) -> None:
+    def __init__(
+        self,
+        read: Read,
+        details: bool = False,
+        all_values: bool = False,
+        most_scanned: int = 1 << 26,
+    ) -> None:
         self._most_scanned = most_scanned
         self._read = read
         self._details = details
@@ -159,7 +165,8 @@ def _compact(value: Value, room: int) -> str:
         shown.append(lead + _compact(each, room // 4))
     shown += [f"... {total - len(shown)} more"] * (total > len(shown))
     comma = "," * (brackets == "()" and total == 1)
-    return f"{label}{' ' * bool(label)}{brackets[0]}{', '.join(shown)}{comma}{brackets[1]}"
+    text = f"{brackets[0]}{', '.join(shown)}{comma}{brackets[1]}"
+    return f"{label}({text})" if label and isinstance(value, Items) else f"{label} {text}".lstrip()
 
 
 def _number(value: float) -> str:
