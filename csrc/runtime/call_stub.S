@@ -15,8 +15,8 @@
 #define VECTOR_STATE 0xe7 /* x87, SSE, AVX and AVX-512: all that a C function may change */
 
     .section .rodata
-    .globl torchdbg_stub_start, torchdbg_stub_return, torchdbg_stub_end
-    .hidden torchdbg_stub_start, torchdbg_stub_return, torchdbg_stub_end
+    .globl torchdbg_stub_start, torchdbg_stub_return_offset, torchdbg_stub_size
+    .hidden torchdbg_stub_start, torchdbg_stub_return_offset, torchdbg_stub_size
 
 torchdbg_stub_start:
     pushfq
@@ -57,5 +57,12 @@ torchdbg_stub_start:
 torchdbg_stub_return:
     ret $FRAME
 torchdbg_stub_end:
+
+    // C++ may not subtract the addresses of two arrays.
+    .balign 4
+torchdbg_stub_return_offset:
+    .long torchdbg_stub_return - torchdbg_stub_start
+torchdbg_stub_size:
+    .long torchdbg_stub_end - torchdbg_stub_start
 
     .section .note.GNU-stack, "", @progbits

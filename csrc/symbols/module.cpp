@@ -11,7 +11,8 @@ using torchdbg::ElfIndex;
 using torchdbg::Section;
 using torchdbg::Symbol;
 
-extern "C" const char torchdbg_stub_start[], torchdbg_stub_return[], torchdbg_stub_end[];
+extern "C" const char torchdbg_stub_start[];
+extern "C" const unsigned torchdbg_stub_return_offset, torchdbg_stub_size;
 
 namespace {
 
@@ -39,9 +40,8 @@ PYBIND11_MODULE(_native, module) {
   module.def("leading_name",
              [](std::string_view name) { return text(torchdbg::leading_name(name)); });
 
-  module.attr("CALL_STUB") =
-      py::bytes(torchdbg_stub_start, torchdbg_stub_end - torchdbg_stub_start);
-  module.attr("CALL_STUB_RETURN") = torchdbg_stub_return - torchdbg_stub_start;
+  module.attr("CALL_STUB") = py::bytes(torchdbg_stub_start, torchdbg_stub_size);
+  module.attr("CALL_STUB_RETURN") = torchdbg_stub_return_offset;
 
   py::class_<Section>(module, "Section")
       .def_property_readonly("name", [](const Section& section) { return text(section.name); })
