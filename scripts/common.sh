@@ -26,6 +26,13 @@ install_packages() {
   DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@" >&2
 }
 
+# install_stamp: prints what changes when an editable install has to be made again.
+install_stamp() {
+  (cd "$ROOT" && find CMakeLists.txt pyproject.toml csrc vscode-templates \
+    scripts/pack_extension.py -type f -exec cksum {} + | sort | cksum)
+  echo "$ROOT ${SKBUILD_CMAKE_DEFINE:-}"
+}
+
 # need_torchdbg [EXTRAS]: this checkout, editable, in .venv.
 need_torchdbg() {
   local extras=${1:-} stamp
@@ -33,9 +40,7 @@ need_torchdbg() {
   python3 -c 'import ensurepip, os, sysconfig
 assert os.path.exists(sysconfig.get_path("include") + "/Python.h")' 2>/dev/null ||
     install_packages python3-venv python3-dev
-  stamp=$(cd "$ROOT" && find CMakeLists.txt pyproject.toml csrc vscode-templates \
-    scripts/pack_extension.py -type f -exec cksum {} + | sort | cksum)
-  stamp="$stamp $ROOT ${SKBUILD_CMAKE_DEFINE:-}"
+  stamp=$(install_stamp)
   [ "$(cat "$VENV/.ready$extras" 2>/dev/null)" != "$stamp" ] || return 0
   say "installing torchdbg in $VENV"
   [ -x "$VENV/bin/pip" ] || python3 -m venv "$VENV"
@@ -93,7 +98,7 @@ need_demo_torch() {
 need_test_environments() {
   local versions python stamp packages=(expecttest ninja packaging setuptools)
   need_torchdbg '[dev]'
-  need_programs git:git setpriv:util-linux
+  need_programs git:git setpriv:util-linux cmake:cmake ninja:ninja-build
   need_node_packages
   for versions in 2.6.0:3.11 2.6.0:3.12 2.13.0:3.11; do
     python=$(need_torch "${versions%:*}" "${versions#*:}") || exit

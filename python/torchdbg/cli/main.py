@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import click
 
@@ -195,6 +195,42 @@ def fetch(
     from torchdbg.cli import source as command
 
     command.fetch(python, files, by_git, remote, mirror)
+
+
+@cli.command()
+@click.option(
+    "--profile",
+    type=click.Choice(["default", "minimal", "gloo"]),
+    default="default",
+    help="CPU only with oneDNN and FBGEMM; without those; or with torch.distributed too.",
+)
+@click.option(
+    "--env", "variables", metavar="NAME=VALUE", multiple=True, help="Set a build variable."
+)
+@click.option(
+    "-j", "--jobs", type=click.IntRange(1), metavar="N", help="Default: by memory and cores."
+)
+@click.option(
+    "--dir",
+    "folder",
+    metavar="DIR",
+    type=click.Path(path_type=Path, file_okay=False),
+    help="For its environment, its log and a downloaded source. Default: under XDG's data folder.",
+)
+@click.option("--python", metavar="PATH", help="The interpreter to make its environment from.")
+@click.option("--remote", metavar="URL", help="The git repository to get a tag from.")
+@click.option("--clean", is_flag=True, help="First empty the checkout's build folder.")
+@click.option("--dry-run", is_flag=True, help="Check, print the variables and commands, and stop.")
+@click.argument("source", metavar="[SOURCE]", required=False)
+def build(source: str | None, **options: Any) -> None:
+    """Make a DEBUG=1 build of PyTorch, in an environment of its own.
+
+    SOURCE is a checkout (default: this folder), a tag such as v2.6.0, or `debian` for Debian's
+    source package. After any interruption the same command goes on.
+    """
+    from torchdbg.cli import build as command
+
+    command.build(source, command.Options(**options))
 
 
 @cli.group(invoke_without_command=True)

@@ -29,8 +29,18 @@ def style(text: str, **how: Any) -> Styled:
     return Styled(click.style(safe(text), **how))
 
 
+def can_redraw(stream: TextIO) -> bool:
+    return stream.isatty() and os.environ.get("TERM") != "dumb"
+
+
 def uses_colour(stream: TextIO) -> bool:
-    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    return can_redraw(stream) and not os.environ.get("NO_COLOR")
+
+
+def redraw(text: str) -> None:
+    """Replace the last line of the terminal that our progress goes to."""
+    sys.stderr.write(f"\r{text}\x1b[K")
+    sys.stderr.flush()
 
 
 def tick() -> None:

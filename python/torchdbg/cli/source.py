@@ -1,6 +1,5 @@
 """`torchdbg source fetch`."""
 
-import os
 import sys
 from collections.abc import Sequence
 
@@ -15,12 +14,6 @@ def fetch(
     python: str | None, files: Sequence[str], by_git: bool, remote: str | None, mirror: str | None
 ) -> None:
     torch = TorchInstall.of(Interpreter.choose(python))
-    can_redraw = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
-    progress = Progress(output.progress, _redraw if can_redraw else None)
+    progress = Progress(output.progress, output.redraw if output.can_redraw(sys.stderr) else None)
     request = routes.Request(tuple(files), by_git, remote, mirror)
     output.say(str(routes.fetch(torch, request, progress).root))
-
-
-def _redraw(text: str) -> None:
-    sys.stderr.write(f"\r{text}\x1b[K")
-    sys.stderr.flush()

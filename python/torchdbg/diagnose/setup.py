@@ -103,7 +103,11 @@ def _torch(torch: TorchInstall) -> str:
             "Install a wheel or conda-forge's build, which keep them."
         )
     torch.probe("torch")
-    return f"{torch.version} ({torch.package})"
+    library = torch.main_library
+    index = "and gdb's index" if library.section(".gdb_index") else "but no index for gdb"
+    return (
+        f"{torch.version} ({torch.package})" + f", with debug info {index}" * library.has_debug_info
+    )
 
 
 def _source(torch: TorchInstall, folder: Path | None) -> str:

@@ -4,23 +4,24 @@ import contextlib
 import os
 import signal
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from torchdbg import cancel
 
 # The shell waits for the program, and kills the whole group if our end of the pipe closes first.
 _SUPERVISOR = """
-(read -r _ <"/proc/self/fd/$1"; kill -KILL 0) >/dev/null 2>&1 &
-shift
+(read -r _ <"/proc/self/fd/$1"; kill -"$2" 0) >/dev/null 2>&1 &
+shift 2
 "$@"
 """
 
 
-def run(
-    command: Sequence[str], stdin_text: str = "", **options: Any
-) -> subprocess.CompletedProcess[str]:
-    """Run to the end and capture the output. `options` go to Popen."""
+@contextlib.contextmanager
+def supervised(
+    command: Sequence[str], ending: str, **options: Any
+) -> Iterator[subprocess.Popen[Any]]:
+    """`ending` names the signal that its group gets if we die."""
     lifeline, held = os.pipe()
     with contextlib.ExitStack() as stack:
         stack.callback(os.close, held)
@@ -28,18 +29,25 @@ def run(
         os.fchmod(lifeline, 0o444)  # The shell reopens it, perhaps as another user.
         process = stack.enter_context(
             subprocess.Popen(
-                ["/bin/sh", "-c", _SUPERVISOR, "sh", str(lifeline), *command],
-                stdin=subprocess.PIPE,
+                ["/bin/sh", "-c", _SUPERVISOR, "sh", str(lifeline), ending, *command],
                 stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                encoding="utf-8",
-                errors="surrogateescape",
                 pass_fds=[lifeline],
                 start_new_session=True,
                 **options,
             )
         )
         stack.callback(_end_group, process.pid)
+        yield process
+
+
+def run(
+    command: Sequence[str], stdin_text: str = "", **options: Any
+) -> subprocess.CompletedProcess[str]:
+    """Run to the end and capture the output. `options` go to Popen."""
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with supervised(
+        command, "KILL", **pipes, encoding="utf-8", errors="surrogateescape", **options
+    ) as process:
         to_send: str | None = stdin_text
         while True:
             try:

@@ -29,6 +29,12 @@ class NativeLine:
     line: int
     # One for each CPU variant of the file that has code there.
     overlays: tuple[Overlay, ...]
+    # With no overlays, the libraries whose own debug info has the file.
+    libraries: tuple[Path, ...] = ()
+
+    @property
+    def hosts(self) -> tuple[Path, ...]:
+        return self.libraries or (self.overlays[0].host,)
 
 
 @dataclass(frozen=True)

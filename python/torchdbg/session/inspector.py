@@ -136,8 +136,14 @@ class Inspector:
     def prepare_gdb(self) -> None:
         """Teach gdb to answer tensor methods from memory."""
         if not self._gdb_is_prepared:
-            layout = self._process.context.torch().probe("torch")
-            self._process.native.debugger.request("set_layout", layout=layout)
+            try:
+                layout = self._process.context.torch().probe("torch")
+            except Cancelled:
+                raise
+            except TorchdbgError:
+                pass  # Other values are still readable, and a tensor will say why it is not.
+            else:
+                self._process.native.debugger.request("set_layout", layout=layout)
             self._gdb_is_prepared = True
 
     def decode(self, description: dict[str, Any]) -> Value:

@@ -31,6 +31,9 @@ class Owner(Protocol):
 
     def on_libraries(self) -> None: ...
 
+    def before_lines(self) -> None:
+        """gdb is about to read a library's debug info."""
+
     def on_native_end(self, record: dict[str, Any]) -> None:
         """The process has exited or run another program, or gdb has died."""
 
@@ -41,7 +44,7 @@ class Native:
             raise TorchdbgError(obstacle)
         self.pid = pid
         self.debugger = Debugger()
-        self.unwinder = Unwinder(self.debugger, pid)
+        self.unwinder = Unwinder(self.debugger, pid, owner.before_lines)
         self._mi = self.debugger.mi
         self._loop = loop
         self._owner = owner

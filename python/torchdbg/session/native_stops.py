@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import signal
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ from torchdbg.session.events import Logged, Reason, Returned, Stopped
 from torchdbg.session.native import Native
 from torchdbg.session.stepping import Stepper
 from torchdbg.session.wakeup import Wakeup
+from torchdbg.source import debug_info
 from torchdbg.stack.operators import with_calls
 
 if TYPE_CHECKING:
@@ -172,6 +174,13 @@ class NativeStops:
 
     def on_libraries(self) -> None:
         self._process.placement.update_held()
+
+    def before_lines(self) -> None:
+        context = self._process.context
+        with contextlib.suppress(TorchdbgError):  # The frames then name the files as they were.
+            top = debug_info.built_in(context.torch().main_library)
+            if top and top != (root := context.lines.workshop.tree.root):
+                self._process.native.debugger.request("move_source", old=str(top), new=str(root))
 
     def on_native_end(self, record: dict[str, Any]) -> None:
         process, reason = self._process, record.get("reason")

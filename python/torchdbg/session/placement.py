@@ -181,12 +181,17 @@ class Placement:
             return self._own.extension_of(target, modules) is None
         if isinstance(target, NativeFunction):
             return not all(modules.of(path) for path, _ in target.entries)
-        return isinstance(target, NativeLine) and modules.of(target.overlays[0].host) is None
+        return isinstance(target, NativeLine) and not all(map(modules.of, target.hosts))
 
     def _where(self, target: Target) -> frozenset[int] | _InFile | None:
         unwinder, installed = self._process.native.unwinder, self.overlays.installed
         modules = unwinder.modules
         own = self._own.extension_of(target, modules)
+        if isinstance(target, NativeLine) and target.libraries:
+            loaded_hosts = list(filter(None, map(modules.of, target.libraries)))
+            for module in loaded_hosts:
+                unwinder.prepare(module)
+            return _InFile(target.file, target.line, frozenset()) if loaded_hosts else None
         if isinstance(target, NativeLine | ExtensionLine):
             ours = target.overlays if isinstance(target, NativeLine) else installed
             overlays = frozenset(o for o in ours if o in installed and o.source == target.file)
@@ -215,8 +220,8 @@ class Placement:
         try:
             self._placed[number] = _Placed(where, condition, self._insert(where, condition))
         except GdbError as error:
-            # An extension's line cannot be checked before its library is there.
-            if not isinstance(self._process.breakpoints.get(number).target, ExtensionLine):
+            # Without an overlay, a line cannot be checked before its library is there.
+            if not isinstance(where, _InFile) or where.overlays:
                 raise
             self._placed[number] = _Placed(where, condition, [])
             self._process.note(f"breakpoint {number} cannot be hit: {error}")

@@ -24,6 +24,7 @@ from torchdbg.session.events import Note
 from torchdbg.session.locations import Location
 from torchdbg.session.own_code import OwnCode
 from torchdbg.session.python_source import PythonSource
+from torchdbg.source import debug_info
 from torchdbg.symbols.binary import Binary, open_binary
 from torchdbg.symbols.functions import find_functions, near_names
 
@@ -71,7 +72,7 @@ class Resolver:
         if not name.endswith(NATIVE_SUFFIXES) or self._own.file(name, pid):
             return None
         file = self._lines.workshop.files(name)[0]
-        return None if file in self._lines.in_use else file
+        return None if file in self._lines.in_use or self._libraries_with(file) else file
 
     # Python.
 
@@ -145,6 +146,12 @@ class Resolver:
         files = self._lines.workshop.files(name)
         failures: list[TorchdbgError] = []
         for file in files:
+            if libraries := self._libraries_with(file):
+                if line not in (code := _lines_with_text(file)):
+                    failures.append(_no_code(file, line, code))
+                    continue
+                self._say_which(name, file, files)
+                return NativeLine(file, line, (), libraries)
             try:
                 overlays = self._overlays_with_line(file, line)
             except (OverlayRefused, NoCode) as failure:
@@ -153,6 +160,12 @@ class Resolver:
             self._say_which(name, file, files)
             return NativeLine(file, line, overlays)
         raise failures[0]
+
+    def _libraries_with(self, file: Path) -> tuple[Path, ...]:
+        """Those of a debug build, unless the file has been reloaded."""
+        libraries = () if file in self._lines.in_use else self._torch().core_libraries
+        built = (each for each in libraries if each.has_debug_info)
+        return tuple(each.path for each in built if debug_info.has_lines_of(each, file.name))
 
     def _overlays_with_line(self, file: Path, line: int) -> tuple[Overlay, ...]:
         # Some lines are plainly not worth a compile.

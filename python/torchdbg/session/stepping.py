@@ -149,7 +149,14 @@ class Stepper:
     def _is_worth_seeing(self, frame: NativeFrame) -> bool:
         if frame.file is None:
             return False
-        return frame.file == self._start.file or not is_support_code(frame.file)
+        if frame.file == self._start.file:
+            return True
+        if is_support_code(frame.file):
+            return False
+        # In a debug build the dispatcher has lines too. An overlay's are there by the user's wish.
+        library = self._unwinder.modules.at(frame.pc)
+        is_torchs = library is not None and library.path.name.startswith(("libtorch", "libc10"))
+        return not (is_torchs and self._is_plumbing(frame))
 
     def _stop(self, frame: NativeFrame) -> None:
         self._stops.stop_at(Reason.STEP, self._thread, frame, returned=self._returned)

@@ -8,7 +8,7 @@ from pathlib import Path
 from torchdbg import cache
 from torchdbg.errors import TorchdbgError
 from torchdbg.process.torch_install import TorchInstall
-from torchdbg.source import clone, debian, folders, git, libraries, needs
+from torchdbg.source import clone, debian, debug_info, folders, git, libraries, needs
 from torchdbg.source.libraries import Library
 from torchdbg.source.progress import Progress
 from torchdbg.source.tree import SourceMissing, SourceTree
@@ -44,6 +44,8 @@ def ready_tree(torch: TorchInstall) -> SourceTree:
             clone.require_known_revision(torch)
             git.find()
         raise
+    if debug_info.built_in(torch.main_library):
+        return tree  # Its lines need no compile.
     if pending := needs.common_libraries(torch, tree):
         raise TorchdbgError(
             f"the source in {tree.root} still lacks {pending[0].path}. "

@@ -1,5 +1,6 @@
 """A PyTorch source tree, and whether it is the one that a wheel was built from."""
 
+import contextlib
 import functools
 import os
 import re
@@ -10,7 +11,7 @@ from pathlib import Path
 from torchdbg import cache
 from torchdbg.errors import TorchdbgError
 from torchdbg.process.torch_install import TorchInstall
-from torchdbg.source import folders
+from torchdbg.source import debug_info, folders
 from torchdbg.source.libraries import LIBRARIES
 
 # Where a fetched tree keeps the headers that stand in for its submodules.
@@ -70,9 +71,17 @@ class SourceTree:
 
     @classmethod
     def fetched(cls, torch: TorchInstall) -> "SourceTree":
+        """Or, for a torch with debug info, the tree that it was built from."""
+        for folder in debug_info.likely_roots(torch):
+            with contextlib.suppress(TorchdbgError):
+                return cls.open(folder)
         for folder in (folders.from_git(torch), folders.from_debian(torch)):
             if cache.use(folder):
                 return cls._open_fetched(folder)
+        if top := debug_info.built_in(torch.main_library):
+            raise SourceMissing(
+                torch, f"It is no longer in {top}: name its place with --source DIR."
+            )
         raise SourceMissing(torch, "Run `torchdbg source fetch`, or pass --source DIR.")
 
     @classmethod

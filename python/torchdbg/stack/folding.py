@@ -23,7 +23,9 @@ _CALL_WRAPPER = re.compile(
 )
 _THROW = re.compile(r"__cxa_throw$|c10::detail::torch(CheckFail|InternalAssertFail)$")
 # at::linear(x, w) and x.add_(y) are inline functions that enter the dispatcher.
-_OPERATOR_HEADER = re.compile(r"/include/ATen/(ops/\w+|core/TensorBody|TensorOperators)\.h$")
+_OPERATOR_HEADER = re.compile(
+    r"/(include|aten/src)/ATen/(ops/\w+|core/TensorBody|TensorOperators)\.h$"
+)
 
 
 def native_fold(function: str, file: str | None) -> str | None:
@@ -37,5 +39,7 @@ def native_fold(function: str, file: str | None) -> str | None:
 def is_support_code(file: str) -> bool:
     """Headers of torch and the system, whose small inline functions `step` passes over."""
     return file.startswith(("/usr/include/", "/usr/lib/gcc/")) or bool(
-        re.search(r"/torch/include/|/include/c\+\+/|/third_party/|/c10/(util|core)/.*\.h$", file)
+        re.search(
+            r"/torch/include/|/include/c\+\+/|/third_party/|/(c10|ATen/(core|ops))/.*\.h$", file
+        )
     )

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+from collections.abc import Callable
 from pathlib import Path
 
 from torchdbg.errors import Cancelled, TorchdbgError
@@ -19,8 +20,9 @@ MOST_FRAMES = 100_000
 class Unwinder:
     """Use it only while gdb holds the process."""
 
-    def __init__(self, debugger: Debugger, pid: int) -> None:
+    def __init__(self, debugger: Debugger, pid: int, before_lines: Callable[[], None]) -> None:
         self._debugger = debugger
+        self._before_lines = before_lines
         self._pid = pid
         self._modules: Modules | None = None
         self._changes_seen = 0
@@ -62,6 +64,7 @@ class Unwinder:
             return
         if module.path.is_absolute():  # gdb reads the kernel's vDSO by itself.
             if module.binary.has_debug_info and not self._is_pythons(module):
+                self._before_lines()
                 self._debugger.request("load_library", address=module.start)
             else:
                 copy = unwind_copy(module.binary)

@@ -141,6 +141,11 @@ def add_symbols(path: str, bias: int) -> None:
 
 
 @_request
+def move_source(old: str, new: str) -> None:
+    gdb.execute(f"set substitute-path {_file_argument(old)} {_file_argument(new)}", to_string=True)
+
+
+@_request
 def remove_symbols(address: int) -> None:
     gdb.execute(f"remove-symbol-file -a {address:#x}", to_string=True)
 

@@ -1,0 +1,1 @@
+"""Making a DEBUG=1 build of PyTorch."""
