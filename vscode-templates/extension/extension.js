@@ -1,0 +1,35 @@
+// What the extension registers with the editor.
+
+const vscode = require("vscode");
+const { describeAdapter } = require("./adapter");
+const configuration = require("./configuration");
+const { pickProcess } = require("./process-picker");
+const { openSource } = require("./source-picker");
+const { Stops } = require("./stops");
+const { viewTensor } = require("./tensor-command");
+
+/** @param {vscode.ExtensionContext} context */
+function activate(context) {
+  const { commands, debug } = vscode;
+  const stops = new Stops();
+  context.subscriptions.push(
+    debug.registerDebugAdapterTrackerFactory("torchdbg", stops),
+    debug.registerDebugAdapterDescriptorFactory("torchdbg", {
+      createDebugAdapterDescriptor: describeAdapter,
+    }),
+    debug.registerDebugConfigurationProvider("torchdbg", {
+      resolveDebugConfiguration: configuration.fillEmpty,
+      resolveDebugConfigurationWithSubstitutedVariables: configuration.complete,
+    }),
+    debug.registerDebugConfigurationProvider(
+      "torchdbg",
+      { provideDebugConfigurations: () => configuration.DEFAULTS },
+      vscode.DebugConfigurationProviderTriggerKind.Dynamic,
+    ),
+    commands.registerCommand("torchdbg.pickProcess", pickProcess),
+    commands.registerCommand("torchdbg.openSource", openSource),
+    commands.registerCommand("torchdbg.viewTensor", (clicked) => viewTensor(stops, clicked)),
+  );
+}
+
+module.exports = { activate };
