@@ -1,16 +1,20 @@
 """An installed torch, as far as its files tell. Our own process never imports it."""
 
+from __future__ import annotations
+
 import ast
 import contextlib
 import functools
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from torchdbg.errors import TorchdbgError
 from torchdbg.process.interpreter import Interpreter
-from torchdbg.symbols.binary import Binary, open_binary
+
+if TYPE_CHECKING:
+    from torchdbg.symbols.binary import Binary
 
 MAIN_LIBRARY = "libtorch_cpu.so"
 # In the order in which the dynamic loader searches them.
@@ -23,7 +27,7 @@ class TorchInstall:
     interpreter: Interpreter
 
     @classmethod
-    def of(cls, interpreter: Interpreter) -> "TorchInstall":
+    def of(cls, interpreter: Interpreter) -> TorchInstall:
         package = interpreter.torch_package()
         if package is None:
             raise TorchdbgError(
@@ -79,12 +83,12 @@ class TorchInstall:
         path = self.library_path(MAIN_LIBRARY)
         if path is None:
             raise TorchdbgError(f"{self.package} is not a complete torch: it has no {MAIN_LIBRARY}")
-        return open_binary(path)
+        return _open(path)
 
     @property
     def core_libraries(self) -> list[Binary]:
         paths = map(self.library_path, _CORE_LIBRARIES)
-        return [open_binary(path) for path in paths if path]
+        return [_open(path) for path in paths if path]
 
     @property
     def other_library_paths(self) -> list[Path]:
@@ -97,3 +101,10 @@ class TorchInstall:
         libraries = [self.library_path(name) for name in _CORE_LIBRARIES]
         subject = [(path, path.stat().st_mtime_ns) for path in libraries if path]
         return self.interpreter.remembered_probe(name, subject, self.package)
+
+
+def _open(path: Path) -> Binary:
+    # The printers ask for a probe from inside gdb, which cannot load our compiled module.
+    from torchdbg.symbols.binary import open_binary
+
+    return open_binary(path)

@@ -48,22 +48,33 @@ def element(read: Read, tensor: Tensor) -> Number:
     require_readable(tensor)
     if tensor.numel != 1:
         raise TorchdbgError(f"a tensor with {tensor.numel} elements is not a single number")
-    size, code = tensor.itemsize, storage_code(tensor)
+    size = tensor.itemsize
     data = bytes(size) if tensor.is_zero else Memory(read).read(tensor.address, size)
+    return decode(tensor, data)[0]
+
+
+def decode(tensor: Tensor, data: bytes) -> list[Number]:
+    """The values of some of a tensor's elements, from their bytes."""
+    size, code = tensor.itemsize, storage_code(tensor)
     if tensor.dtype == "bool":
-        return any(data)
-    value: Number
+        return list(map(bool, data))
+    stored = struct.unpack(f"<{len(data) // struct.calcsize(code)}{code}", data)
+    values: list[Number]
     if is_complex(tensor):
-        real, imaginary = struct.unpack(f"<2{code}", data)
-        value = complex(real, -imaginary if tensor.is_conj else imaginary)
+        pairs = zip(stored[::2], stored[1::2], strict=True)
+        values = [complex(real, -other if tensor.is_conj else other) for real, other in pairs]
     elif tensor.dtype == "bfloat16":
-        (value,) = struct.unpack("<f", b"\0\0" + data)
+        wide = bytearray(2 * len(data))
+        wide[2::4], wide[3::4] = data[::2], data[1::2]
+        values = list(struct.unpack(f"<{len(stored)}f", wide))
     elif tensor.byte_values:
-        value = 0.0 if tensor.is_zero else tensor.byte_values[data[0]]
+        values = [0.0 if tensor.is_zero else tensor.byte_values[each] for each in data]
     else:
-        (value,) = struct.unpack(f"<{code}", data)
-    if not tensor.is_neg:
-        return value
+        values = list(stored)
+    return [_negated(each, size, code) for each in values] if tensor.is_neg else values
+
+
+def _negated(value: Number, size: int, code: str) -> Number:
     if isinstance(value, int):  # Integers wrap around.
         wrapped = (-value % 256**size).to_bytes(size, "little")
         return int.from_bytes(wrapped, "little", signed=code.islower())
