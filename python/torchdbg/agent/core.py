@@ -13,7 +13,7 @@ from queue import SimpleQueue
 from types import FrameType, ModuleType
 from typing import Any
 
-from . import dynamo, evaluation, runtime
+from . import dynamo, evaluation, patching, runtime
 from .hooks import ImportWatcher
 from .link import Link, Message
 from .rules import Rules, frames_of
@@ -193,6 +193,8 @@ class Agent:
     def _answer(self, request: Message) -> Any:
         if request["type"] == "load":
             return runtime.load_library(request["path"])
+        if request["type"] == "patch":
+            return patching.patch(request["changes"])
         if request["type"] == "watch":
             return runtime.start_watcher(request["path"], request["text"])
         if request["type"] == "admit":

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from torchdbg import cancel
 from torchdbg.operators import wire
@@ -18,6 +18,9 @@ from torchdbg.session.events import Listener
 from torchdbg.session.lines import Lines
 from torchdbg.session.loop import Loop
 from torchdbg.values.torch_layout import TorchLayout
+
+if TYPE_CHECKING:
+    from torchdbg.session.process import Process
 
 
 class Interruptible(Protocol):
@@ -50,6 +53,8 @@ class Context:
     trace_limit: int = 0
     # Whether operators are still counted though nothing is to stop, for `trace` or a note at exit.
     keeps_counting: bool = False
+    # Called when a process has started or has loaded torch, while its agent is parked.
+    at_milestone: list[Callable[[Process], None]] = field(default_factory=list)
 
     @functools.cached_property
     def catalog(self) -> Catalog:

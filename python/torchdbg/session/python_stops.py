@@ -123,6 +123,8 @@ class PythonStops:
                 _ = process.native  # gdb has left if another Python was run in this one's place.
             if settings.stops or process.context.keeps_counting:
                 process.placement.update()
+            for action in process.context.at_milestone:
+                action(process)
         except TorchdbgError as error:
             process.note(str(error))
         if first and process.is_main:

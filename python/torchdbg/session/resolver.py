@@ -27,7 +27,7 @@ from torchdbg.session.python_source import PythonSource
 from torchdbg.symbols.binary import Binary, open_binary
 from torchdbg.symbols.functions import find_functions, near_names
 
-_NATIVE_SUFFIXES = (".cpp", ".cc", ".cxx", ".c", ".h", ".hpp", ".cu", ".cuh")
+NATIVE_SUFFIXES = (".cpp", ".cc", ".cxx", ".c", ".h", ".hpp", ".cu", ".cuh")
 
 
 class Resolver:
@@ -51,14 +51,14 @@ class Resolver:
                 or self._native_function(name, pid)
             )
         assert location.file and location.line
-        if not location.file.endswith(_NATIVE_SUFFIXES):
+        if not location.file.endswith(NATIVE_SUFFIXES):
             return self._python_line(location.file, location.line)
         if own := self._own.file(location.file, pid):
             return self._extension_line(own, location.line)
         return self._native_line(location.file, location.line)
 
     def find_file(self, name: str, pid: int) -> Path:
-        if not name.endswith(_NATIVE_SUFFIXES):
+        if not name.endswith(NATIVE_SUFFIXES):
             return self._python_files(name)[0]
         if own := self._own.file(name, pid):
             return own
