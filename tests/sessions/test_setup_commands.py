@@ -1,4 +1,4 @@
-"""doctor, vscode, and torchdbg as a user installs it."""
+"""doctor, and torchdbg as a user installs it."""
 
 import json
 import os
@@ -28,22 +28,6 @@ def test_doctor_prints_each_fix(new_torch, tmp_path):
     without_source = run("doctor", "--python", new_torch)
     assert without_source.status == 0
     assert "fix: Run `torchdbg source fetch`" in without_source.text
-
-
-def test_vscode_writes_a_launch_file_once(old_torch):
-    assert run("vscode", "--python", old_torch).status == 0
-    launch = Path(".vscode/launch.json")
-    (configuration,) = json.loads(launch.read_text())["configurations"]
-    assert (configuration["type"], configuration["request"]) == ("cppdbg", "attach")
-    assert configuration["program"] == str(old_torch)
-    assert configuration["miDebuggerPath"] == shutil.which("gdb")
-
-    own = b"\xef\xbb\xbf// mine\r\n{}"
-    launch.write_bytes(own)
-    again = run("vscode", "--python", old_torch)
-    assert (again.status, launch.read_bytes()) == (0, own)
-    assert '"type": "cppdbg"' in again.text
-    assert os.listdir(".vscode") == ["launch.json"]
 
 
 def test_active_environment_is_the_default(new_torch):
@@ -97,4 +81,8 @@ def test_installed_outside_the_checkout(way, repository, old_torch, source, tmp_
     assert result["finish"].endswith("Returned: true")
     assert result["next"].split()[0] == "1463"
     assert result["#"] + "\n" == subprocess.check_output([old_torch, script], text=True)
-    assert run("vscode", "--python", old_torch, program=installed).status == 0
+    assert run("vscode", "--no-install", "--python", old_torch, program=installed).status == 0
+    assert '"${workspaceFolder}/installed/bin/torchdbg"' in Path(".vscode/launch.json").read_text()
+    load = run("printers", program=installed).text.strip()
+    listed = run("-nx", "-batch", "-ex", load, "-ex", "info pretty-printer", program=["gdb"])
+    assert "torchdbg" in listed.text.split()

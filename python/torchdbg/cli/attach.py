@@ -4,7 +4,6 @@ import contextlib
 import os
 import select
 import signal
-import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,7 +34,7 @@ class Options:
 
 
 def debug_script(script: Script, options: Options) -> int:
-    with _launched(script, options, use_gdb=True) as view:
+    with launched(script, options, use_gdb=True) as view:
         return _drive(view, options)
 
 
@@ -54,28 +53,6 @@ def debug_process(wanted: str, options: Options) -> int:
         return _drive(view, options)
 
 
-def wait_for_debugger(script: Script, options: Options) -> int:
-    with _launched(script, options, use_gdb=False) as view:
-        session, pid = view.session, view.session.main.pid
-        at_terminal = sys.stdin.isatty()
-        say(
-            "Any of your processes may attach to it now, as in `gdb -p "
-            f"{pid}`. It starts when one has{', or on Enter' * at_terminal}."
-        )
-        # The kernel has no event for a tracer's arrival.
-        while not (view.is_done or ptrace.tracer_of(pid)):
-            cancel.check()
-            session.loop.run_once(0.05)
-            if at_terminal and select.select([0], [], [], 0)[0]:
-                os.read(0, 4096)
-                break
-        with view.running():
-            session.stop_admitting_tracers()
-            session.release()
-            session.wait()
-        return view.exit_status or 0
-
-
 @contextlib.contextmanager
 def _opened(
     interpreter: Interpreter, terminal: Terminal | None, options: Options
@@ -92,7 +69,7 @@ def _opened(
 
 
 @contextlib.contextmanager
-def _launched(script: Script, options: Options, use_gdb: bool) -> Iterator[View]:
+def launched(script: Script, options: Options, use_gdb: bool) -> Iterator[View]:
     interpreter = Interpreter.choose(options.python)
     terminal = Terminal(script_gets_piped_input=options.batch or not use_gdb)
     with contextlib.closing(terminal), _opened(interpreter, terminal, options) as view:

@@ -71,7 +71,11 @@ class _RunsScript(click.Command):
     help="Run a prompt command, from the first pause.",
 )
 @click.option("--batch", is_flag=True, help="After the -x commands, let it run on. No prompt.")
-@click.option("--wait", is_flag=True, help="Only pause and print the pid, for another debugger.")
+@click.option(
+    "--wait",
+    is_flag=True,
+    help="Pause and print the pid, for another debugger. -b FILE.cpp:LINE gives it that file.",
+)
 @click.option(
     "--optimised",
     "--optimized",
@@ -100,8 +104,8 @@ def attach(
         raise UsageError("--pid names a running process, so it takes no script and no --wait")
     if pid is None and not (words or module):
         raise UsageError("name what to debug: `torchdbg attach SCRIPT`, `-m MODULE` or `--pid PID`")
-    if wait and (locations or commands or batch):
-        raise UsageError("--wait leaves the script to another debugger: drop -b, -x and --batch")
+    if wait and (commands or batch):
+        raise UsageError("--wait leaves the script to another debugger: drop -x and --batch")
 
     from torchdbg.cli import attach as command
     from torchdbg.process.launch import Script
@@ -110,11 +114,11 @@ def attach(
     if pid is not None:
         return command.debug_process(pid, options)
     script = Script.named(module, words)
-    return (
-        command.wait_for_debugger(script, options)
-        if wait
-        else command.debug_script(script, options)
-    )
+    if wait:
+        from torchdbg.cli.waiting import wait_for_debugger
+
+        return wait_for_debugger(script, options)
+    return command.debug_script(script, options)
 
 
 @cli.command()
@@ -231,12 +235,36 @@ def doctor(as_json: bool, source: Path | None, python: str | None) -> int:
 
 
 @cli.command()
+@click.option("--no-install", is_flag=True, help="Only write launch.json.")
+@click.option(
+    "--editor",
+    metavar="PROGRAM",
+    help="Install with this. Default: each of code, code-server and codium that is found.",
+)
+@click.option(
+    "--reset", is_flag=True, help="Write torchdbg's configurations afresh, without your changes."
+)
+@_source_option
 @_python_option
-def vscode(python: str | None) -> None:
-    """Write .vscode/launch.json, with a C++ attach configuration."""
+def vscode(
+    no_install: bool, editor: str | None, reset: bool, source: Path | None, python: str | None
+) -> int:
+    """Install the VS Code extension, and add configurations to .vscode/launch.json here."""
+    if no_install and editor is not None:
+        raise UsageError("--editor is what installs the extension: drop it, or drop --no-install")
+
     from torchdbg.cli import vscode as command
 
-    command.set_up(Path.cwd(), python)
+    options = command.Options(python, source, not no_install, editor, reset)
+    return command.set_up(Path.cwd(), options)
+
+
+@cli.command()
+def printers() -> None:
+    """Print the gdb command that loads the tensor printers, as for ~/.gdbinit."""
+    from torchdbg.printers import load_command
+
+    click.echo(os.fsencode(load_command()))
 
 
 def _exit_on(number: int, _frame: object) -> NoReturn:
