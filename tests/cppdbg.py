@@ -31,6 +31,7 @@ class Engine:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             encoding="utf-8",
+            errors="replace",
         )
         self.console = ""
         self._stops = collections.deque()
@@ -51,7 +52,7 @@ class Engine:
         for each in settings["setupCommands"]:
             self.command(each["text"])  # One that may fail still should not.
         self.command("set pagination off")
-        self.command("set debuginfod enabled off")
+        self.command("set debuginfod enabled off", may_fail=True)
         self.command(f"-gdb-set auto-solib-add {'on' if is_automatic else 'off'}")
         self.command(f"-gdb-set solib-search-path {os.path.dirname(settings['program'])}:")
         if self._exceptions:
@@ -94,12 +95,12 @@ class Engine:
     def prints(self, expression):
         return self.says(f"print {expression}").partition(" = ")[2]
 
-    def command(self, text):
+    def command(self, text, may_fail=False):
         line = text if text.startswith("-") else f"-interpreter-exec console {quoted(text)}"
         print(line, file=self.gdb.stdin, flush=True)
         while (record := self._read())["type"] != "result":
             pass
-        assert record["message"] != "error", (text, record["payload"])
+        assert may_fail or record["message"] != "error", (text, record["payload"])
         return record["payload"]
 
     def _next_stop(self):

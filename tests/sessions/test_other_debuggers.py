@@ -1,7 +1,6 @@
 """`attach --wait` and the printers, under cppdbg's commands and under plain gdb."""
 
 import os
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -39,8 +38,8 @@ def test_the_generated_configuration_hits_a_line_and_prints_tensors(old_torch, s
         # Its trap lies where the jump into the overlay would go.
         engine.command("-break-insert -f at::native::lstm")
         stop = engine.run()
-        while stop["bkptno"] != "1":
-            assert stop["frame"]["func"].startswith("at::native::lstm")
+        while stop.get("bkptno") != "1":
+            assert stop.get("bkptno") == "2", stop
             stop = engine.run()
         assert (stop["frame"]["fullname"], stop["frame"]["line"]) == (str(file.resolve()), "1462")
         assert "Py_BytesMain" in engine.says("backtrace")
@@ -149,16 +148,17 @@ def test_containers_in_a_library_of_the_users(torch, request):
     script, _ = waiting("--python", python, "main.py")
     ones = "float32 [40] cpu  min 1 max 1 mean 1  nan 0 inf 0"
 
-    gdb = os.environ.get("TORCHDBG_GDB") or shutil.which("gdb")
-    with cppdbg.Engine(settings() | {"miDebuggerPath": gdb}) as engine:
+    with cppdbg.Engine(settings()) as engine:
         engine.attach()
         engine.break_at(file, line_of(file, "// stop"))
         engine.run()
         engine.run()  # By now the stack holds the first call's variables.
         for name in ("tensor", "base", "maybe", "owned", "boxed"):
             assert engine.prints(name) == engine.variable(name)["value"] == ones, name
-        for name in ("vector", "small", "list", "array", "tuple", "pair", "map", "holder"):
+        for name in ("vector", "small", "list", "array", "tuple", "pair", "holder"):
             assert ones in engine.prints(name), name
+        if "libstdc++" in engine.says("info pretty-printer"):  # conda's gdb has none.
+            assert ones in engine.prints("map")
         for name in ("vector", "small", "list", "array", "tuple", "pair"):
             assert engine.children(engine.variable(name))["[0]"]["value"] == ones, name
         assert engine.prints("nothing") == "nullopt"

@@ -5,6 +5,7 @@ import os
 import select
 import shlex
 import sys
+import termios
 from pathlib import Path
 
 from torchdbg import cancel, printers
@@ -29,6 +30,10 @@ def wait_for_debugger(script: Script, options: Options) -> int:
         handover = Handover(session)
         for target in map(handover.add_lines, locations):
             say(f"Set the breakpoint in your debugger too: {target.file}:{target.line}")
+        if locations and sys.stdin.isatty():
+            # An Enter during a long compile was not meant to start the script.
+            with contextlib.suppress(termios.error):
+                termios.tcflush(0, termios.TCIFLUSH)
         _offer_to_editor(stack, script, pid)
         gdb = shlex.join(["gdb", "-p", str(pid), "-ex", printers.load_command()])
         say(

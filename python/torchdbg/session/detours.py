@@ -6,9 +6,8 @@ stay as it is, and either be passed over or do no harm.
 
 from torchdbg import machine
 
-# The real jump goes here, in the function's body, which no longer runs.
-_ASIDE = 16
-SIZE = _ASIDE + machine.JUMP_SIZE
+# How much of a function is looked at. Its body no longer runs, so the real jump can go there.
+SIZE = 64
 
 _SHORT_JUMP = 0xEB
 _IGNORED_PREFIXES = (*range(0x40, 0x50), 0xF3)
@@ -18,9 +17,14 @@ _PUSH_TO_POP = 8
 
 def around_traps(original: bytes, present: bytes, target: int) -> bytes | None:
     """What to write over a function's first bytes, if there is a way."""
-    if min(len(original), len(present)) < SIZE:
-        return None
-    traps = {at for at in range(SIZE) if present[at] != original[at]}
+    traps = {at for at, (old, new) in enumerate(zip(original, present, strict=True)) if old != new}
+
+    def has_room(start: int) -> bool:
+        end = start + machine.JUMP_SIZE
+        return end <= len(present) and traps.isdisjoint(range(start, end))
+
+    if has_room(0):
+        return machine.jump(target)
     head = bytearray()
     if 0 in traps:
         if original[0] in _PUSHES:
@@ -29,7 +33,8 @@ def around_traps(original: bytes, present: bytes, target: int) -> bytes | None:
             head.append(present[0])
         else:
             return None
-    head += bytes([_SHORT_JUMP, _ASIDE - len(head) - 2])
-    if not all(at == 0 or len(head) <= at < _ASIDE for at in traps):
+    after = len(head) + 2
+    aside = next(filter(has_room, range(after, len(present))), None)
+    if aside is None or not traps.isdisjoint(range(1, after)):
         return None
-    return bytes(head) + present[len(head) : _ASIDE] + machine.jump(target)
+    return bytes([*head, _SHORT_JUMP, aside - after]) + present[after:aside] + machine.jump(target)
