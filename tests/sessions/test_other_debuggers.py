@@ -1,6 +1,7 @@
 """`attach --wait` and the printers, under cppdbg's commands and under plain gdb."""
 
 import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -85,6 +86,16 @@ def test_a_debugger_that_leaves_at_once_does_not_start_the_script(new_torch):
         engine.command("-break-insert -f getppid")
         assert engine.run()["reason"] == "breakpoint-hit"
     assert script.finish().status == 0
+
+
+def test_it_can_be_ended_while_a_debugger_holds_the_script(new_torch):
+    run("vscode", "--no-install", "--python", new_torch)
+    script, _ = waiting("--python", new_torch, EXAMPLE)
+    with cppdbg.Engine(settings()) as engine:
+        engine.attach()
+        script.process.send_signal(signal.SIGINT)
+        assert script.process.wait() == 128 + signal.SIGINT
+    assert "agree" not in script.finish().text
 
 
 @pytest.mark.parametrize("ending", ["terminate", "kill"])

@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 from torchdbg import machine
 from torchdbg.errors import TorchdbgError
 from torchdbg.gdb.mi import find_gdb
+from torchdbg.process import ptrace
 from torchdbg.process.channel import Channel, Connection
 from torchdbg.process.interpreter import Interpreter
 from torchdbg.process.launch import Launch, Script, Streams
@@ -153,7 +154,8 @@ class Session:
             self.loop.unwatch(self._launch)
         for process in self.processes.values():
             process.drop_gdb()
-        if self._launch:
+        # Another's debugger may not collect it until its user's next command.
+        if self._launch and not ptrace.tracer_of(self._launch.pid):
             self._launch.wait()
         for connection in self._connections:
             connection.close()
