@@ -198,7 +198,8 @@ def test_only_what_is_still_ours_follows_a_change(tmp_path):
     }
     assert [each["text"] for each in two["setup"]] == ["theirs", "first", "source /new"]
     assert '"/new", // why' in path.read_text()
-    assert (outcome.updated, outcome.kept) == (["one", "two"], {"one": ["cwd"]})
+    assert outcome.updated == ["one", "two"]
+    assert outcome.kept == {"one": ["cwd", "dropped"], "two": ["setup"]}
     assert merged(path, new, new).updated == []
     merged(path, new, reset=True)
     assert launch_file.read(path).root.value["configurations"] == new

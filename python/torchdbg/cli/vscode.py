@@ -118,7 +118,7 @@ def _report(path: Path, outcome: Outcome) -> None:
         for name in names:
             say(f'  {verb} "{name}"')
     for name, keys in outcome.kept.items():
-        say(f'  kept your {", ".join(keys)} in "{name}"')
+        say(f'  kept your changes to {", ".join(keys)} in "{name}"')
     if outcome.kept:
         say("`torchdbg vscode --reset` writes torchdbg's configurations afresh, and no others.")
 

@@ -21,7 +21,7 @@ class Outcome:
 
     added: list[str] = field(default_factory=list)
     updated: list[str] = field(default_factory=list)
-    # The keys for which we had something new, and the user something else.
+    # Our keys that the user has changed or removed.
     kept: dict[str, list[str]] = field(default_factory=dict)
 
 
@@ -44,54 +44,42 @@ def merge(
             outcome.added.append(name)
             continue
         route, old = (LIST, index), next((each for each in earlier if each["name"] == name), None)
-        present = document.at(route).value
-        if reset:
-            kept = []
-            if present != new:
-                document.replace(route, new)
-        elif old is None:
-            kept = [key for key, value in new.items() if present.get(key, _ABSENT) != value]
-        else:
-            kept = _update_keys(document, route, old, new)
-        if kept:
-            outcome.kept[name] = kept
+        if reset and document.at(route).value != new:
+            document.replace(route, new)
+        elif old and not reset:
+            _update(document, route, old, new)
         if document.text != before:
             outcome.updated.append(name)
+        present = document.at(route).value
+        if kept := [key for key, value in new.items() if present.get(key, _ABSENT) != value]:
+            outcome.kept[name] = kept
     return outcome
 
 
-def _update_keys(document: Document, route: Route, old: Any, new: Any) -> list[str]:
-    kept = []
-    for key in old | new:
-        was, wanted = old.get(key, _ABSENT), new.get(key, _ABSENT)
-        present = document.at(route).value.get(key, _ABSENT)
-        if wanted in (was, present):
-            continue
-        if present is _ABSENT and was is _ABSENT:
-            document.add_key(route, key, wanted)
-        elif wanted is _ABSENT and _is_untouched(document, (*route, key), was):
-            document.remove_key(route, key)
-        elif _ABSENT in (present, wanted) or not _update(document, (*route, key), was, wanted):
-            kept.append(key)
-    return kept
-
-
-def _update(document: Document, route: Route, old: Any, new: Any) -> bool:
-    """Return whether all that is new went in."""
+def _update(document: Document, route: Route, old: Any, new: Any) -> None:
     present = document.at(route).value
     if all(isinstance(each, dict) for each in (old, new, present)):
-        return not _update_keys(document, route, old, new)
-    if all(isinstance(each, list) for each in (old, new, present)) and len(old) == len(new):
-        done = [
-            was in present and _update(document, (*route, present.index(was)), was, wanted)
-            for was, wanted in zip(old, new, strict=True)
-            if wanted != was and wanted not in present
-        ]
-        return all(done)
-    if not _is_untouched(document, route, old):
-        return False
-    document.replace(route, new)
-    return True
+        for key in old | new:
+            _update_key(document, route, key, old.get(key, _ABSENT), new.get(key, _ABSENT))
+    elif all(isinstance(each, list) for each in (old, new, present)) and len(old) == len(new):
+        for was, wanted in zip(old, new, strict=True):
+            if was in present and wanted not in present:
+                _update(document, (*route, present.index(was)), was, wanted)
+    elif _is_untouched(document, route, old):
+        document.replace(route, new)
+
+
+def _update_key(document: Document, route: Route, key: str, old: Any, new: Any) -> None:
+    present = document.at(route).value.get(key, _ABSENT)
+    if new in (old, present):
+        return
+    if present is _ABSENT:
+        if old is _ABSENT:
+            document.add_key(route, key, new)
+    elif new is not _ABSENT:
+        _update(document, (*route, key), old, new)
+    elif _is_untouched(document, (*route, key), old):
+        document.remove_key(route, key)
 
 
 def _is_untouched(document: Document, route: Route, old: Any) -> bool:
