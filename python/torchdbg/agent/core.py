@@ -13,7 +13,7 @@ from queue import SimpleQueue
 from types import FrameType, ModuleType, TracebackType
 from typing import Any
 
-from . import dynamo, evaluation, exceptions, runtime
+from . import dynamo, evaluation, exceptions, patching, runtime
 from .hooks import ImportWatcher
 from .link import Link, Message
 from .rules import Rules, frames_of
@@ -234,6 +234,8 @@ class Agent:
     def _answer(self, request: Message, ended: list[FrameType] | None) -> Any:
         if request["type"] == "load":
             return runtime.load_library(request["path"])
+        if request["type"] == "patch":
+            return patching.patch(request["changes"])
         if request["type"] == "watch":
             return runtime.start_watcher(request["path"], request["text"])
         if request["type"] == "admit":
