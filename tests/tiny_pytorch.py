@@ -16,6 +16,7 @@ _FILES = {
 cmake_minimum_required(VERSION 3.18 FATAL_ERROR)
 project(Torch CXX)
 set(CMAKE_CXX_STANDARD 17)
+add_compile_options(-fdiagnostics-color=always)
 if(CMAKE_COMPILER_IS_GNUCXX AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 9.3)
   message(FATAL_ERROR "too old")
 endif()

@@ -47,7 +47,7 @@ def compile_time(root, file):
 def test_failure_resume_and_changed_options(system):
     root = tiny_pytorch.make("a checkout é", system)
     change(root / HELPER, "PART +", "PRAT +")
-    failed = run(*words(root, "-j", "1"))
+    failed = run(*words(root, "-j", "1"), env=os.environ | {"CLICOLOR_FORCE": "1"})
     assert failed.status == 1
     assert "Helper.cpp:3:17: error:" in failed.text
     assert "Correct that code" in failed.text

@@ -93,7 +93,8 @@ def _index(plan: Plan, runner: Runner, torch: TorchInstall) -> None:
         draft = library.with_name(f".{library.name}.partial")
         try:
             shutil.copy2(library, draft)
-            runner.run("indexing", ["gdb-add-index", str(draft)], draft.parent, plan.environment(1))
+            # By its bare name, since the script splits a path at its spaces.
+            runner.run("indexing", ["gdb-add-index", draft.name], draft.parent, plan.environment(1))
             shutil.copystat(library, draft)  # Or the next build would install the old one again.
             draft.replace(library)
         except StepFailed:

@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import re
 import shlex
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -13,6 +14,8 @@ from torchdbg.debugbuild.home import Home
 from torchdbg.debugbuild.steps import Status, Steps
 from torchdbg.debugbuild.streaming import stream
 from torchdbg.errors import TorchdbgError
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 
 
 class Display(Protocol):
@@ -52,6 +55,7 @@ class Runner:
         failure, steps = Failure(), Steps()
 
         def on_line(line: str) -> None:
+            line = _COLOUR.sub("", line)  # PyTorch has the compiler use colour even on a pipe.
             self._log(line)
             failure.feed(line)
             if status := steps.feed(line, time.monotonic()):

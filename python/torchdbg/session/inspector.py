@@ -21,7 +21,7 @@ from torchdbg.values.cpython.frames import PyFrame
 from torchdbg.values.cpython.heap import Ref
 from torchdbg.values.cpython.interpreter import Interpreter
 from torchdbg.values.cpython.layout import PythonLayout
-from torchdbg.values.model import Text, Unavailable, Value
+from torchdbg.values.model import Items, Tensor, Text, Unavailable, Value
 from torchdbg.values.tensors import TensorReader
 
 if TYPE_CHECKING:
@@ -129,7 +129,8 @@ class Inspector:
 
     def if_still_true(self, returned: Returned | None) -> Returned | None:
         """A result may have been freed on the way to the stop that shows it."""
-        if returned and not self.tensors.is_alive(returned.value):
+        may_hold_tensors = returned and isinstance(returned.value, Tensor | Items)
+        if returned and may_hold_tensors and not self.tensors.is_alive(returned.value):
             return dataclasses.replace(returned, value=Unavailable("a tensor that is freed by now"))
         return returned
 
