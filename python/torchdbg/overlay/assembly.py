@@ -149,8 +149,14 @@ class Assembly:
         function = current
         section, section_index, line_number, in_code = "", 0, 0, False
         functions: set[str] = set()
+        # Most lines are repeats, so each is judged once.
+        plain = {
+            line
+            for line in set(self.code)
+            if line.startswith(_PLAIN_LINES) and "@" not in line and "(%rip)" not in line
+        }
         for index, line in enumerate(self.code):
-            if line.startswith(_PLAIN_LINES) and "@" not in line and "(%rip)" not in line:
+            if line in plain:
                 continue
             if not line.startswith("\t"):
                 name = line.removesuffix(":")

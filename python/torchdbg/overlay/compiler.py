@@ -12,6 +12,7 @@ from torchdbg.overlay import macro_lines
 from torchdbg.process import tools
 
 VARIABLE = "TORCHDBG_CXX"
+_MOST_HEAP = 512 << 20
 _COMPLAINT = re.compile(r".*(: (fatal )?error|Error:|undefined reference).*")
 _NO_HEADER = re.compile(r"(.*?:\d+)(?::\d+)?: fatal error: (.*): No such file or directory")
 
@@ -82,8 +83,15 @@ class Compiler:
 
     def assemble(self, flags: Sequence[str], source: Preprocessed, scratch: Path) -> str:
         _write(scratch / "expanded.ii", macro_lines.expand_marks(source.text))
-        self.run([*flags, "-S", scratch / "expanded.ii", "-o", scratch / "plain.s"], scratch)
+        files: list[str | Path] = [scratch / "expanded.ii", "-o", scratch / "plain.s"]
+        self.run([*flags, _heap_option(), "-S", *files], scratch)
         return _read(scratch / "plain.s")
+
+
+def _heap_option() -> str:
+    """GCC's rule is an eighth of the memory, but its own cap has it collect garbage too often."""
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return f"--param=ggc-min-heapsize={min(memory // 8, _MOST_HEAP) // 1024}"
 
 
 def _failure(errors: str, status: int) -> CompileError:
@@ -112,7 +120,7 @@ def _prerequisites(rule: str) -> list[str]:
 
 
 def _read(path: Path) -> str:
-    return path.read_text(encoding="utf-8", errors="surrogateescape")
+    return path.read_bytes().decode(errors="surrogateescape")
 
 
 def _write(path: Path, text: str) -> None:

@@ -185,7 +185,7 @@ class Edit:
     def _old_entries(self, redirected: set[str]) -> set[str]:
         """The edited functions that can still be reached through the library's own code."""
         assembly, definitions = self._assembly, self._definitions
-        in_library = self._matching.functions()
+        in_library = self._matching.functions
         entries = {name for name in in_library if not LAMBDA.search(name)}
         entries = set(filter(self._matching.is_entry, entries))
         for name in assembly.called_from(self._start_up):

@@ -19,7 +19,8 @@ _SOURCE_TOKEN = re.compile(
 _MARK = "__TORCHDBG_LINE_{}__ "
 _MARK_OR_STRING = re.compile(rf"__TORCHDBG_LINE_(?P<line>\d+)__|{_STRING}")
 _QUOTED_MARK = re.compile(r"__TORCHDBG_LINE_\d+__ ?")
-_LINE_MARKER = re.compile(r'^# (\d+) ("[^\n]*")[ \d]*\n', re.MULTILINE)
+# With its number and its quoted file. A literal in front is found many times faster than `^`.
+LINE_MARKER = re.compile(r'#(?<![^\n]#) (\d+) ("[^\n]*")[ \d]*\n')
 
 
 def tokens(source: str) -> list[str]:
@@ -63,7 +64,7 @@ def _in_dispatched_code(opened: list[str | int]) -> bool:
 
 def expand_marks(preprocessed: str) -> str:
     """Preprocessed text with its marks turned into line directives."""
-    markers = list(_LINE_MARKER.finditer(preprocessed))
+    markers = list(LINE_MARKER.finditer(preprocessed))
     ends = [each.start() for each in markers[1:]] + [len(preprocessed)]
     pieces: list[str] = []
     for marker, end in zip(markers, ends, strict=True):

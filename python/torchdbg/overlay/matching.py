@@ -85,9 +85,10 @@ class Matching:
         return sorted(demangle(name) for name in public if name not in self._shared)
 
     def has_any_function(self) -> bool:
-        functions = (self.assembly.definitions[name] for name in self.functions())
+        functions = (self.assembly.definitions[name] for name in self.functions)
         return any(each.lines or self.assembly.is_local(each.name) for each in functions)
 
+    @functools.cached_property
     def functions(self) -> dict[str, Symbol]:
         """The wheel's code for this file, by the name of the overlay's function for each."""
         found = {}
@@ -126,7 +127,7 @@ class Matching:
 
         An entry is one that can be called from outside the file.
         """
-        functions = self.functions()
+        functions = self.functions
         code = {
             symbol.address: self.host.read(symbol.address, symbol.size)
             for symbol in (*self.unit, *functions.values())

@@ -27,7 +27,7 @@ def check_source(recipe: Recipe, matching: Matching, text: bytes) -> list[str]:
         raise OverlayRefused(recipe.source, f"{host.path.name} has none of its functions")
     if missing := matching.missing_exports():
         raise recipe.mismatch(f"{recipe.label} defines {missing[0]}, and {host.path.name} does not")
-    functions = [*matching.unit, *matching.functions().values()]
+    functions = [*matching.unit, *matching.functions.values()]
     lines = matching.assembly.line_constants()
     agreeing, total = line_evidence(host, functions, recipe.label, lines)
     # Now and then another constant is mistaken for a line number.

@@ -1,12 +1,12 @@
 """From a file's text to its assembly, compiled as its library was but for debugging."""
 
 import functools
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from torchdbg.overlay.assembly import Assembly
 from torchdbg.overlay.compiler import CompileError, Compiler, MissingHeader, Preprocessed
+from torchdbg.overlay.macro_lines import LINE_MARKER
 from torchdbg.overlay.model import OverlayRefused
 from torchdbg.overlay.recipe import Recipe
 
@@ -35,7 +35,6 @@ _PRELUDE = """
 #define C10_ALWAYS_INLINE_ATTRIBUTE
 #endif
 """
-_LINE_MARKER = re.compile(r'^# \d+ "(.*)"[ \d]*\n', re.MULTILINE)
 
 
 @dataclass
@@ -116,6 +115,7 @@ class Translation:
 
 def _own_code(expanded: Preprocessed) -> list[str]:
     """The words of the file itself, without those of its headers."""
-    _, *pieces = _LINE_MARKER.split(expanded.text)
-    own = (text for name, text in zip(pieces[::2], pieces[1::2], strict=True) if name == pieces[0])
+    pieces = LINE_MARKER.split(expanded.text)
+    names, texts = pieces[2::3], pieces[3::3]
+    own = (text for name, text in zip(names, texts, strict=True) if name == names[0])
     return " ".join(own).split()
