@@ -13,7 +13,7 @@ from torchdbg.errors import TorchdbgError
             "native/QuantizedLinear.cpp",
             "needs the header fbgemm/.*`torchdbg source fetch aten/src/ATen/native/QuantizedLinear",
         ),
-        ("native/Unfold3d.cpp", r"mkl.h.*`pip install 'mkl-include==2024.2.\*'`"),
+        ("native/Unfold3d.cpp", r"mkl.h.*bin/python -m pip install 'mkl-include==2024.2.\*'`"),
         ("native/CPUBlas.cpp", "depends on BLAS_HAS_SBGEMM, whose value in the wheel is not known"),
         ("cuda/CUDAGraph.cpp", "not one of the files in libtorch_cpu.so"),
         ("core/TensorImpl.h", "it is a header"),

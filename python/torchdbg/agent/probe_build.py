@@ -1,9 +1,6 @@
 """Run alone in the target's interpreter: says how its torch was built."""
 
-import importlib.util
 import json
-import os
-import sys
 import sysconfig
 
 import torch
@@ -47,14 +44,6 @@ def has_numpy_support() -> bool:
     return True
 
 
-def python_includes() -> list[str]:
-    folders = [sysconfig.get_path("include")]
-    if (numpy := importlib.util.find_spec("numpy")) and numpy.origin:
-        package = os.path.dirname(numpy.origin)
-        folders += [os.path.join(package, core, "include") for core in ("_core", "core")]
-    return folders
-
-
 def extension_defines() -> list[str]:
     defines = ["-DTORCH_API_INCLUDE_EXTENSION_H"]
     for name in ("COMPILER_TYPE", "STDLIB", "BUILD_ABI"):
@@ -65,14 +54,10 @@ def extension_defines() -> list[str]:
 
 
 def main() -> None:
-    include = os.path.join(sys.prefix, "include")
     answer = {
         "config": torch.__config__.show(),
         "cxx11_abi": bool(torch._C._GLIBCXX_USE_CXX11_ABI),
         "features": features(),
-        "python_includes": python_includes(),
-        # The compiler must find the system's own folders in its own order.
-        "environment_include": "" if sys.prefix in ("/usr", "/usr/local") else include,
         "extension_defines": extension_defines(),
     }
     print(json.dumps(answer))

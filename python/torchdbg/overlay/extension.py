@@ -8,7 +8,7 @@ from pathlib import Path
 from torchdbg.errors import TorchdbgError
 from torchdbg.overlay import extension_builds
 from torchdbg.overlay.extension_builds import Unit
-from torchdbg.overlay.flags import WheelBuild, installed_includes, tested_macros
+from torchdbg.overlay.flags import EnvironmentHeaders, WheelBuild, installed_includes, tested_macros
 from torchdbg.overlay.model import OverlayRefused
 from torchdbg.overlay.recipe import Recipe
 from torchdbg.process.torch_install import TorchInstall
@@ -33,9 +33,6 @@ class ExtensionRecipe(Recipe):
     knows_defines: bool
 
     def check_headers(self, headers: list[Path], edited: bool) -> list[Path]:
-        build = WheelBuild.of(self.torch)
-        others = [self.torch.include, Path("/usr"), *map(Path, build.python_includes)]
-        own = [each for each in headers if not any(map(each.is_relative_to, others))]
         # With a newer torch's headers, the overlay would not be the extension either.
         for header in headers:
             if not header.is_relative_to("/usr") and _is_newer(header, self.host):
@@ -45,6 +42,8 @@ class ExtensionRecipe(Recipe):
                     f"and a header cannot be reloaded: {_REBUILD}",
                 )
         if not self.knows_defines:
+            others = [str(self.torch.include), "/usr", *EnvironmentHeaders.of(self.torch).python]
+            own = [each for each in headers if not any(map(each.is_relative_to, others))]
             _check_needs_no_defines(self.source, [self.source, *own], self.host)
         return []
 
@@ -127,7 +126,7 @@ def _flags(unit: Unit) -> Iterator[str]:
 def _usual_flags(torch: TorchInstall, host: Binary) -> list[str]:
     """Those that setuptools and BuildExtension give, and that debug info does not record."""
     build = WheelBuild.of(torch)
-    folders = [*map(str, installed_includes(torch)), *build.python_includes]
+    folders = [*map(str, installed_includes(torch)), *EnvironmentHeaders.of(torch).python]
     return [
         *build.extension_defines,
         f"-DTORCH_EXTENSION_NAME={extension_builds.module_name(host)}",

@@ -43,14 +43,12 @@ _UNKNOWABLE_IN = {"torch_cpu": r"|USE_CUDA", "torch_python": r"|USE_CUFILE|USE_U
 
 @dataclass(frozen=True)
 class WheelBuild:
-    """What the installed torch says of how it was built, and where its neighbours' headers are."""
+    """What the installed torch says of how it was built."""
 
     config: str
     cxx11_abi: bool
     # The defines that follow from what each library can do.
     features: dict[str, list[str]]
-    python_includes: list[str]
-    environment_include: str
     # What setuptools and torch.utils.cpp_extension give to each extension.
     extension_defines: list[str]
 
@@ -79,6 +77,20 @@ class WheelBuild:
         ]
 
 
+@dataclass(frozen=True)
+class EnvironmentHeaders:
+    """Never remembered: environments may share a torch, and packages come and go."""
+
+    # Python's and NumPy's.
+    python: list[str]
+    # conda keeps sleef's and pybind11's headers here, and pip those of MKL.
+    packages: list[str]
+
+    @classmethod
+    def of(cls, torch: TorchInstall) -> "EnvironmentHeaders":
+        return cls(**torch.interpreter.probe("headers"))
+
+
 def library_name(library: Binary) -> str:
     """The name of its CMake target: c10 for libc10.so."""
     return library.path.name.removeprefix("lib").partition(".")[0]
@@ -93,13 +105,12 @@ def compile_flags(torch: TorchInstall, host: Binary, sources: list[Path]) -> lis
     defines = [*_COMMON_DEFINES, *_LIBRARY_DEFINES[name], *build.features.get(name, [])]
     if name == "c10":
         defines.append(f"SUPPORTS_BACKTRACE={int(b'backtrace' in host_imports(host))}")
-    folders = [*installed_includes(torch), *sources]
+    folders, headers = [*installed_includes(torch), *sources], EnvironmentHeaders.of(torch)
     if name == "torch_python":
-        folders += map(Path, build.python_includes)
+        folders += map(Path, headers.python)
     flags = [*build.flags, "-fvisibility=hidden", *(f"-D{define}" for define in defines)]
     flags += [f"-I{folder}" for folder in folders if folder.is_dir()]
-    # conda keeps sleef's and pybind11's headers here, and pip those of MKL.
-    return [*flags, "-isystem", build.environment_include] if build.environment_include else flags
+    return [*flags, *(f"-isystem{folder}" for folder in headers.packages)]
 
 
 def host_imports(host: Binary) -> set[bytes]:

@@ -1,6 +1,7 @@
 """Recipes for PyTorch's own files: from a source tree, or generated."""
 
 import re
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -65,13 +66,14 @@ class WheelRecipe(Recipe):
         return error
 
     def advice_for_missing(self, header: str) -> str:
+        pip = f"{shlex.quote(str(self.torch.interpreter.path))} -m pip install"
         if header.startswith("mkl"):
             version = wheel_flags.WheelBuild.of(self.torch).find(r"Library Version (\d+\.\d+)")
-            return f"`pip install 'mkl-include=={version}.*'` beside torch gives it"
+            return f"`{pip} 'mkl-include=={version}.*'` gives it"
         if header == "Python.h":
             return "it comes with Python's development files: `apt install python3-dev`"
         if header.startswith("numpy/"):
-            return "`pip install numpy` beside torch gives it"
+            return f"`{pip} numpy` gives it"
         if reason := why_out_of_reach(header):
             return reason
         if self.tree is None:
