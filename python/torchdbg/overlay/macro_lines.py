@@ -19,6 +19,8 @@ _SOURCE_TOKEN = re.compile(
 _MARK = "__TORCHDBG_LINE_{}__ "
 _MARK_OR_STRING = re.compile(rf"__TORCHDBG_LINE_(?P<line>\d+)__|{_STRING}")
 _QUOTED_MARK = re.compile(r"__TORCHDBG_LINE_\d+__ ?")
+# splitlines would also break inside a string, at a form feed or U+2028.
+_LINE = re.compile(r".*\n|.+")
 # With its number and its quoted file. A literal in front is found many times faster than `^`.
 LINE_MARKER = re.compile(r'#(?<![^\n]#) (\d+) ("[^\n]*")[ \d]*\n')
 
@@ -70,7 +72,7 @@ def expand_marks(preprocessed: str) -> str:
     for marker, end in zip(markers, ends, strict=True):
         body = preprocessed[marker.end() : end]
         if "__TORCHDBG_LINE_" in body:
-            lines = enumerate(body.splitlines(keepends=True), int(marker[1]))
+            lines = enumerate(_LINE.findall(body), int(marker[1]))
             body = "".join(_expand_line(text, number, marker[2]) for number, text in lines)
         pieces += marker[0], body
     return "".join(pieces)
