@@ -116,12 +116,14 @@ def draft_of(entry: Path) -> Path:
     return _beside(entry, _DRAFT)
 
 
-def entry(kind: str, name: str, build: Callable[[Path], None]) -> Path:
+def entry(
+    kind: str, name: str, build: Callable[[Path], None], on_wait: Callable[[], None] | None = None
+) -> Path:
     """The folder of one entry. If it is missing, `build` fills an empty folder to make it."""
     final = folder(kind) / name
     if use(final):
         return final
-    with locked(final):
+    with locked(final, on_wait):
         if not use(final):
             draft = draft_of(final)
             shutil.rmtree(draft, ignore_errors=True)

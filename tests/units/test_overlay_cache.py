@@ -1,10 +1,8 @@
 """The cache of overlays, between separate runs."""
 
 import os
-import subprocess
 import sys
 
-import psutil
 import pytest
 
 import overlaying
@@ -60,19 +58,11 @@ def compiles(tmp_path):
     return (tmp_path / "log").read_text().count(" -S ")
 
 
-def wait_for_lock_file(run):
-    """Until the run has the entry's lock open, which it keeps while it waits for its turn."""
-    process = psutil.Process(run.pid)
-    while not any(each.path.endswith(".lock") for each in process.open_files()):
-        with pytest.raises(subprocess.TimeoutExpired):
-            run.process.wait(0.02)
-
-
 @pytest.mark.slow
 def test_two_runs_at_once_compile_once(start, tmp_path):
     first = start(gated=True)
     second = start()
-    wait_for_lock_file(second)
+    second.expect("waiting for another run that is compiling c10/core/GradMode.cpp")
     (tmp_path / "gate.go").write_text("go\n")
     assert library(first) == library(second)
     assert compiles(tmp_path) == 1

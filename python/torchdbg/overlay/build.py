@@ -52,7 +52,10 @@ class _Build:
         inputs = [self.source, self.digest, recipe.flags, self.compiler, self.optimised]
         inputs += [self.edited, self.original, recipe.built_by]
         inputs += [[each.identity for each in recipe.libraries]]
-        return store.overlay(self.source.stem, inputs, self._build)
+        return store.overlay(self.source.stem, inputs, self._build, self._tell_of_wait)
+
+    def _tell_of_wait(self) -> None:
+        self.report(f"waiting for another run that is compiling {self.recipe.label}")
 
     def _build(self, draft: Path) -> store.Stamps:
         recipe, started = self.recipe, time.monotonic()

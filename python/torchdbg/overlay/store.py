@@ -27,7 +27,9 @@ def stamps(files: Iterable[Path | str]) -> Stamps:
     return found
 
 
-def overlay(name: str, inputs: object, build: Callable[[Path], Stamps]) -> Overlay:
+def overlay(
+    name: str, inputs: object, build: Callable[[Path], Stamps], on_wait: Callable[[], None]
+) -> Overlay:
     """`build` fills a folder, and returns the stamps of the files that it read.
 
     Once one of those has changed, the entry leads on to another. It stays itself, since a process
@@ -39,12 +41,12 @@ def overlay(name: str, inputs: object, build: Callable[[Path], Stamps]) -> Overl
 
     key = cache.key(inputs, own_code())
     while True:
-        folder = cache.entry("overlays", f"{name}-{key}", fill)
+        folder = cache.entry("overlays", f"{name}-{key}", fill, on_wait)
         try:
             found, then = _load(folder)
         except (OSError, ValueError, KeyError, TypeError, TorchdbgError):
             cache.discard(folder)
-            found, then = _load(cache.entry("overlays", folder.name, fill))
+            found, then = _load(cache.entry("overlays", folder.name, fill, on_wait))
         if (now := stamps(then)) == then:
             return found
         key = cache.key(key, now)
