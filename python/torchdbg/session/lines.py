@@ -2,7 +2,6 @@
 
 import difflib
 import hashlib
-import os
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -18,7 +17,6 @@ from torchdbg.symbols.binary import Binary
 from torchdbg.symbols.names import short_name
 from torchdbg.symbols.origins import origins
 
-_CODE_FOLDERS = ("aten/src", "c10", "torch/csrc")
 _MOST_TRIED = 2
 
 
@@ -111,14 +109,13 @@ class Lines:
 
     def _saved_lately(self) -> Iterator[Path]:
         try:
-            root = self.workshop.tree.root
+            tree = self.workshop.tree
         except TorchdbgError:
             return
-        for top in _CODE_FOLDERS:
-            for folder, _, names in os.walk(root / top):
-                for path in (Path(folder, n) for n in names if n.endswith((".cpp", ".h"))):
-                    if path.is_file() and path.stat().st_mtime > self._started:
-                        yield path
+        # A CUDA file can have no overlay.
+        for path in (each for each in tree.code_files() if each.suffix != ".cu"):
+            if path.is_file() and path.stat().st_mtime > self._started:
+                yield path
 
     def has_changed(self, file: Path) -> bool:
         try:

@@ -3,7 +3,7 @@
 import functools
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from torchdbg.source.libraries import LIBRARIES
 # Where a fetched tree keeps the headers that stand in for its submodules.
 FETCHED_HEADERS = "third_party/torchdbg-headers"
 _CODE_FOLDERS = ("aten/src", "c10", "torch/csrc", "caffe2")
+_CODE_SUFFIXES = (".cpp", ".cc", ".h", ".cu")
 _HEADER_ROOTS = ("aten/src", ".")
 _VENDORED = (
     "aten/src/ATen/native/quantized/cpu/qnnpack/include",
@@ -106,12 +107,15 @@ class SourceTree:
     @functools.cached_property
     def _by_name(self) -> dict[str, list[Path]]:
         found: dict[str, list[Path]] = {}
+        for path in self.code_files():
+            found.setdefault(path.name, []).append(path)
+        return found
+
+    def code_files(self) -> Iterator[Path]:
+        """PyTorch's own sources and headers, as they are now."""
         for top in _CODE_FOLDERS:
             for folder, _, names in os.walk(self.root / top):
-                for name in names:
-                    if name.endswith((".cpp", ".cc", ".h", ".cu")):
-                        found.setdefault(name, []).append(Path(folder, name))
-        return found
+                yield from (Path(folder, name) for name in names if name.endswith(_CODE_SUFFIXES))
 
     def check(self, torch: TorchInstall) -> None:
         """A quick test of the whole tree. Each file is tested further when it is compiled."""
