@@ -146,7 +146,7 @@ class Workshop:
         from torchdbg.overlay import extension_builds
 
         try:
-            units = extension_builds.units(open_binary(library))
+            binary = open_binary(library)
         except TorchdbgError:
             return []
-        return [each.source for each in units if each.source.is_file()]
+        return [each.source for each in extension_builds.units(binary) if each.source.is_file()]
