@@ -26,7 +26,7 @@ int main(int count, char**) {
 
 def test_statements_get_their_lines_and_the_program_stays_the_same(tmp_path):
     source = tmp_path / 'a "b" é.cpp'
-    source.write_text(SOURCE)
+    source.write_text(SOURCE.replace("and in a string", "and\f in\u2028 a string"))
     (tmp_path / "scratch").mkdir()
     compiler = Compiler.find()
     plain = compiler.run(["-g", "-S", source, "-o", "-"])
