@@ -54,10 +54,11 @@ def check_third_parties(
         for header in (each for each in headers if each.match("dnnl/dnnl_version.h")):
             found = re.findall(r"define DNNL_VERSION_M(?:AJ|IN)OR +(\d+)", header.read_text())
             if ".".join(found) != wanted:
+                advice = f" (`torchdbg source fetch --git {recipe.label}` gets its own)"
                 raise OverlayRefused(
                     recipe.source,
-                    f"it calls oneDNN, whose headers here are of {'.'.join(found)} "
-                    f"while the wheel has {wanted}",
+                    f"it calls oneDNN, whose headers here are of {'.'.join(found)} while the wheel "
+                    f"has {wanted}{advice * (recipe.host in recipe.torch.core_libraries)}",
                 )
     # pybind11 keeps its state under a name that tells the layout.
     labels = (name for name in reachable if name.startswith(".LC") and name in assembly.definitions)
