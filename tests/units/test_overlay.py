@@ -75,9 +75,12 @@ def test_a_guard_without_its_variable_is_not_shared(toy, tmp_path):
         ("__tls_guard", "its thread-locals are made together"),
     ],
 )
-def test_state_that_the_library_has_no_name_for_is_refused(toy, tmp_path, lost, reason):
-    with pytest.raises(OverlayRefused, match=reason):
-        toy.overlay(host=toy.without_symbols(tmp_path, lost))
+def test_state_that_the_library_has_no_name_for_is_refused(toy, tmp_path, capsys, lost, reason):
+    host = toy.without_symbols(tmp_path, lost)
+    for _ in range(2):
+        with pytest.raises(OverlayRefused, match=reason):
+            toy.overlay(host=host)
+    assert capsys.readouterr().out.count("compiling") == 1
 
 
 @pytest.mark.parametrize(

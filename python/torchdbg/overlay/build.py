@@ -10,6 +10,7 @@ from torchdbg import machine
 from torchdbg._native import Symbol
 from torchdbg.errors import TorchdbgError
 from torchdbg.overlay import provenance, store
+from torchdbg.overlay.assembly import Assembly
 from torchdbg.overlay.binding import Binder
 from torchdbg.overlay.compiler import CompileError, Compiler
 from torchdbg.overlay.edits import Baseline, Edit
@@ -68,7 +69,20 @@ class _Build:
         variant = f" ({recipe.variant})" * bool(recipe.variant)
         purpose = "as edited" if self.edited else "for stepping"
         self.report(f"compiling {recipe.label}{variant} {purpose} ...")
-        assembly = translation.assemble()
+        try:
+            self._make(translation.assemble(), translation.headers, scratch, draft)
+        except OverlayRefused as refusal:
+            if self.edited:
+                raise
+            # Or each step into one of its functions would compile it again, to the same end.
+            store.keep_refusal(draft, self.source, refusal.reason)
+        else:
+            self.report(f"compiled in {time.monotonic() - started:.0f} s (cached from now on)")
+        shutil.rmtree(scratch)
+        return stamps
+
+    def _make(self, assembly: Assembly, headers: list[Path], scratch: Path, draft: Path) -> None:
+        recipe = self.recipe
         matching = Matching(
             self.source,
             recipe.unit_name,
@@ -91,21 +105,18 @@ class _Build:
             raise OverlayRefused(
                 self.source, f"{self.host.path.name} has no function of it that can be redirected"
             )
-        provenance.check_third_parties(recipe, assembly, reachable, translation.headers)
+        provenance.check_third_parties(recipe, assembly, reachable, headers)
 
         text = Binder(self.source, assembly, self.host).rewrite(bound, reachable, redirected)
         imports = reachable - assembly.definitions.keys() - bound.keys()
         path = draft / LIBRARY_NAME
         library = link(self.compiler, text, self.host, self._libraries(), imports, scratch, path)
-        shutil.rmtree(scratch)
 
         live = (each for each in assembly.definitions.values() if each.name in reachable)
         lines = {each.name: each.lines for each in live if each.lines}
         self._describe(library, redirected, lines, notes).save()
         if not (self.edited or notes):
             store.keep_original(self.source, self.host, self.text)
-        self.report(f"compiled in {time.monotonic() - started:.0f} s (cached from now on)")
-        return stamps
 
     def _baseline(self, scratch: Path) -> Baseline | None:
         if self.original is None:

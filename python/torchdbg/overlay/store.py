@@ -8,10 +8,11 @@ from pathlib import Path
 
 from torchdbg import cache, machine
 from torchdbg.errors import TorchdbgError
-from torchdbg.overlay.model import Overlay
+from torchdbg.overlay.model import Overlay, OverlayRefused
 from torchdbg.symbols.binary import Binary
 
 _STAMPS_NAME = "stamps.json"
+_REFUSAL_NAME = "refusal.json"
 Stamps = dict[str, list[int]]
 
 
@@ -48,14 +49,26 @@ def overlay(
             cache.discard(folder)
             found, then = _load(cache.entry("overlays", folder.name, fill, on_wait))
         if (now := stamps(then)) == then:
-            return found
+            break
         key = cache.key(key, now)
+    if isinstance(found, OverlayRefused):
+        raise found
+    return found
 
 
-def _load(folder: Path) -> tuple[Overlay, Stamps]:
+def keep_refusal(draft: Path, source: Path, reason: str) -> None:
+    """In place of an overlay. It holds for as long as one would."""
+    (draft / _REFUSAL_NAME).write_text(json.dumps([str(source), reason]))
+
+
+def _load(folder: Path) -> tuple[Overlay | OverlayRefused, Stamps]:
+    then = dict(json.loads((folder / _STAMPS_NAME).read_text()))
+    if (folder / _REFUSAL_NAME).exists():
+        source, reason = json.loads((folder / _REFUSAL_NAME).read_text())
+        return OverlayRefused(Path(source), reason), then
     found = Overlay.load(folder)
     Binary(found.library)  # Fails if it was cut short.
-    return found, dict(json.loads((folder / _STAMPS_NAME).read_text()))
+    return found, then
 
 
 @functools.cache
