@@ -9,6 +9,11 @@ import pytest
 from harness import session
 
 PROGRAM = Path(__file__).parent / "programs" / "op_calls.py"
+# For these, the dispatch mode does not see what really runs. docs/operators.md says why.
+MODE_IS_WRONG = re.compile(
+    r"istft|linalg\.(eigvals$|matrix_rank)|nn\.functional\.(linear_cross_entropy\.chunked"
+    r"|instance_norm|(feature_)?alpha_dropout|cosine_embedding_loss)"
+)
 
 
 def shapes_in(listing):
@@ -43,3 +48,4 @@ def test_operator_breakpoints_are_hit_with_the_right_shapes(new_torch, no_proces
     print(f"SURVEY {len(right)} of {total} entries", json.dumps(wrong, indent=1))
     assert total > 600
     assert len(right) >= 0.95 * total
+    assert not [name for name in wrong if not MODE_IS_WRONG.match(name)]
