@@ -1,5 +1,6 @@
 """Fetching from a mirror that the test serves itself."""
 
+import base64
 import functools
 import hashlib
 import http.server
@@ -85,6 +86,19 @@ def test_a_failed_fetch_leaves_nothing_and_can_be_repeated(mirror, tmp_path, fau
         debian.fetch("9.9", address, print)
     assert files_in(tmp_path / "cache") == {"source/9.9.lock"}
     assert debian.fetch("9.9", mirror(tar(TREE)), print).files_ending("a.cpp")
+
+
+def test_a_mirrors_password_is_sent_and_never_shown(mirror, monkeypatch):
+    sent = []
+    handler = http.server.SimpleHTTPRequestHandler
+    monkeypatch.setattr(handler, "log_request", lambda it, *_: sent.append(it.headers))
+    address = mirror(tar(TREE)).replace("://", "://me:se%40cret@")
+    for wrong in (address + "absent", address.replace("http", "ftp"), address.replace("@", "@[")):
+        with pytest.raises(TorchdbgError, match=r"127\.0\.0\.1") as failure:
+            debian.fetch("9.9", wrong, print)
+        assert "cret" not in str(failure.value)
+    assert debian.fetch("9.9", address, print).files_ending("a.cpp")
+    assert base64.b64decode(sent[-1]["Authorization"].removeprefix("Basic ")) == b"me:se@cret"
 
 
 def test_an_archive_stays_inside_its_folder(mirror, tmp_path):

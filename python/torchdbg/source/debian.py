@@ -1,5 +1,6 @@
 """PyTorch's source from Debian's archive, with the headers that its submodules would give."""
 
+import base64
 import hashlib
 import http.client
 import io
@@ -15,7 +16,7 @@ from pathlib import Path
 from torchdbg import cache, cancel
 from torchdbg.errors import TorchdbgError, UsageError
 from torchdbg.process import tools
-from torchdbg.source import archives, folders
+from torchdbg.source import archives, folders, urls
 from torchdbg.source.tree import FETCHED_HEADERS, SourceTree
 
 
@@ -103,15 +104,31 @@ def known_mirror() -> str | None:
     return None
 
 
+def _request(mirror: str, path: str) -> urllib.request.Request:
+    """A password moves to a header: urllib would take it for a port, and errors would show it."""
+    public = urls.without_secrets(mirror)
+    try:
+        parts = urllib.parse.urlsplit(mirror)
+    except ValueError:
+        parts = None
+    if parts is None or parts.scheme not in ("http", "https", "file"):
+        raise UsageError(f"the mirror must be an http, https or file URL, not {public}")
+    request = urllib.request.Request(f"{public.rstrip('/')}/{urllib.parse.quote(path, safe='/+~')}")
+    if parts.username:
+        secret = urllib.parse.unquote_to_bytes(f"{parts.username}:{parts.password or ''}")
+        request.add_unredirected_header(
+            "Authorization", f"Basic {base64.b64encode(secret).decode()}"
+        )
+    return request
+
+
 def _download(mirror: str, wanted: Download, report: Callable[[str], None]) -> bytes:
-    if urllib.parse.urlsplit(mirror).scheme not in ("http", "https", "file"):
-        raise UsageError(f"the mirror must be an http, https or file URL, not {mirror}")
-    name = wanted.path.rpartition("/")[2]
-    address = f"{mirror.rstrip('/')}/{urllib.parse.quote(wanted.path, safe='/+~')}"
+    request = _request(mirror, wanted.path)
+    name, address = wanted.path.rpartition("/")[2], request.full_url
     report(f"downloading {name}")
     received = io.BytesIO()
     try:
-        with urllib.request.urlopen(address, timeout=60) as response:
+        with urllib.request.urlopen(request, timeout=60) as response:
             while chunk := response.read(1 << 16):
                 cancel.check()
                 received.write(chunk)
