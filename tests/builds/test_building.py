@@ -1,5 +1,6 @@
 """`torchdbg build`, with real CMake, ninja and g++, on a tiny project."""
 
+import json
 import os
 import shlex
 import shutil
@@ -17,6 +18,7 @@ from harness import TORCHDBG, Piped, batch, family, run, wait_until_gone
 from tiny_pytorch import HELPER, RNN, change, git
 
 PYTHON = "home/env/bin/python"
+LAUNCH = Path(".vscode/launch.json")
 SCRIPT = "import torch\nprint('gave', torch.nn.LSTM()(5))\n"
 # It fails in the real compiler, in the way that the file `fault` names.
 COMPILER = """\
@@ -117,6 +119,10 @@ def test_a_tag_and_then_sessions_on_a_tree_that_has_moved():
     assert "return size * PART" in session["step"]
     assert "<module>" in session["bt"]
     assert session["finish"].endswith("Returned: 16")
+
+    run("vscode", "--no-install", "--python", PYTHON, env=environment)
+    maps = [each.get("sourceFileMap") for each in json.loads(LAUNCH.read_text())["configurations"]]
+    assert maps[2][str(Path("home/pytorch").absolute())] == "${workspaceFolder}/" + moved.name
 
     editor = Editor()
     editor.begin("launch", program="main.py", python=PYTHON, env={"PYTHONPATH": str(moved)})

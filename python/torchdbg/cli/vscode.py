@@ -13,6 +13,7 @@ from torchdbg.errors import Cancelled, TorchdbgError
 from torchdbg.gdb.mi import find_gdb
 from torchdbg.process.interpreter import Interpreter
 from torchdbg.process.torch_install import TorchInstall
+from torchdbg.source import debug_info
 from torchdbg.source.tree import SourceTree
 from torchdbg.workspace import editors, elevation, launch_file
 from torchdbg.workspace.configurations import LAUNCH, WAITING, Paths, configurations
@@ -101,7 +102,8 @@ def _paths(workspace: Path, choices: Record, torch: TorchInstall | None) -> Path
     python = program if choices.python else None
     root = source or (tree.root if tree else None)
     has_cuda = bool(torch and torch.library_path("libtorch_cuda.so"))
-    return Paths(workspace, _own_command(), gdb, program, python, source, root, has_cuda)
+    built_in = debug_info.built_in(torch.main_library) if torch else None
+    return Paths(workspace, _own_command(), gdb, program, python, source, root, has_cuda, built_in)
 
 
 def _own_command() -> Path:

@@ -33,6 +33,8 @@ class Paths:
     source: Path | None
     tree: Path | None
     has_cuda: bool
+    # Where a debug build's tree was when it was compiled.
+    built_in: Path | None = None
 
     def spell(self, path: Path) -> str:
         # Only folders are resolved: a virtual environment is known by the path of its own link.
@@ -48,6 +50,8 @@ def configurations(paths: Paths) -> list[Configuration]:
     source = {"source": paths.spell(paths.source)} if paths.source else {}
     # Overlays record real paths. Without a map, cppdbg gives gdb only the name of a file.
     tree = {str(paths.tree.resolve()): paths.spell(paths.tree)} if paths.tree else {}
+    if paths.tree and paths.built_in:
+        tree[str(paths.built_in)] = paths.spell(paths.tree)
     facts: dict[str, Configuration] = {
         "torchdbg": {**python, **source, "torchdbgPath": paths.spell(paths.torchdbg)},
         "debugpy": python,

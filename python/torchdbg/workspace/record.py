@@ -10,6 +10,8 @@ from torchdbg import cache
 from torchdbg.workspace import files
 from torchdbg.workspace.merge import Configuration
 
+FORMAT = 1
+
 
 @dataclass(frozen=True)
 class Record:
@@ -18,13 +20,15 @@ class Record:
     is_chosen: bool = False
     source: str | None = None
     configurations: list[Configuration] = field(default_factory=list)
+    format: int = FORMAT
 
     @classmethod
     def load(cls, workspace: Path) -> "Record":
         try:
-            return cls(**json.loads(_path(workspace).read_bytes()))
+            record = cls(**json.loads(_path(workspace).read_bytes()))
         except (OSError, ValueError, TypeError):
             return cls()
+        return record if record.format == FORMAT else cls()
 
     def save(self, workspace: Path) -> None:
         """Without a record nothing is lost: all that differs then counts as the user's."""
