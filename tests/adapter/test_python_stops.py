@@ -33,6 +33,31 @@ def main():
     print("done", many[0])
 main()
 """
+AWKWARD = """\
+import unittest.mock, weakref
+class Proxy:
+    @property
+    def __class__(self): raise RuntimeError("outside of a context")
+class Leaving:
+    def __repr__(self): raise SystemExit
+class Lazy(dict):
+    def items(self): print("loaded")
+    values = items
+class Counted:
+    count = 0
+    def __repr__(self):
+        Counted.count += 1
+        return "c" * 98
+proxy, shared = Proxy(), "global"
+def main(shared="local"):
+    odd = [Proxy(), unittest.mock.Mock(spec=list)]
+    own, mock, leaving, dead = *odd, Leaving(), weakref.proxy(Proxy())
+    lazy, keyed, data = Lazy(a=1), {10**5000: 2}, {"train": [Counted()] * 100_000}
+    plain = [(1,), (), {2}, set(), {"k": b"v", 3: None}]
+    plain.append(plain)
+    print("done")
+main()
+"""
 ERRORS = """\
 import json, threading
 def parse(text):
@@ -130,6 +155,26 @@ def test_values_open_and_change(launch, each_python):
     assert editor.run_to_end() == 0
     assert "done 42" in editor.output
     assert "a property ran" not in editor.output
+
+
+def test_awkward_objects_hide_nothing_and_cost_little(launch, new_torch):
+    editor = launch(new_torch, AWKWARD)
+    editor.break_at("main.py", "done")
+    editor.go("configurationDone")
+    variables = editor.scope()
+    assert "Proxy object" in variables["own"]["value"]
+    assert "Mock spec" in variables["mock"]["value"]
+    assert "weakproxy" in variables["dead"]["value"]
+    assert "repr raised SystemExit" in variables["leaving"]["value"]
+    assert variables["plain"]["value"] == editor.value("repr(plain)").strip('"')
+    assert editor.open(variables["lazy"])["'a'"]["value"] == "1"
+    assert [each["value"] for each in editor.open(variables["keyed"]).values()] == ["2"]
+    assert int(editor.value("Counted.count")) < 1000
+    assert "loaded" not in editor.output
+
+    outer = editor.scope("Globals")
+    assert outer["proxy"]["evaluateName"] == "proxy"
+    assert (outer["shared"]["value"], outer["shared"].get("evaluateName")) == ("'global'", None)
 
 
 def test_uncaught_exceptions_stop_in_the_frames_that_they_ended(launch, each_python):

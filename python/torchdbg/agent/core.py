@@ -17,6 +17,7 @@ from . import dynamo, evaluation, exceptions, runtime
 from .hooks import ImportWatcher
 from .link import Link, Message
 from .rules import Rules, frames_of
+from .texts import error_text
 from .tracing import make_tracer
 
 _NO_STATE: Message = {
@@ -225,7 +226,7 @@ class Agent:
             try:
                 reply = {"value": self._answer(request, ended)}
             except BaseException as error:  # noqa: BLE001 - even SystemExit is only an answer
-                reply = {"error": evaluation.error_text(error)}
+                reply = {"error": error_text(error)}
             self._send({"type": "reply", "id": request["id"], **reply})
         self._describer.kept.clear()
         if raised is not None:

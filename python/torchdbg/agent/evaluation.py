@@ -9,10 +9,10 @@ from typing import Any
 
 from . import members, runtime
 from .plumbing import EVALUATION_FILE
+from .texts import FAULTS, error_text, text_of
 
 _MOST_ITEMS = 100
 _DEEPEST = 3
-_LONGEST_TEXT = 20_000
 _BRACKETS: dict[type, str] = {list: "[]", tuple: "()"}
 
 
@@ -63,7 +63,7 @@ def global_variables(frame: FrameType | None) -> dict[str, Any]:
     return {
         name: value
         for name, value in (frame.f_globals if frame else scope(None)).items()
-        if not name.startswith("__") and not isinstance(value, members.DEFINITIONS)
+        if not name.startswith("__") and not issubclass(type(value), members.DEFINITIONS)
     }
 
 
@@ -78,10 +78,6 @@ def completions(frame: FrameType | None, path: list[str]) -> list[str]:
     return dir(value)
 
 
-def error_text(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}".removesuffix(": ")
-
-
 class Describer:
     """Gives the form that session/descriptions.py reads."""
 
@@ -90,6 +86,12 @@ class Describer:
         self.kept: dict[int, object] = {}
 
     def describe(self, value: Any, depth: int = 0) -> dict[str, Any]:
+        try:
+            return self._describe(value, depth)
+        except FAULTS as error:  # One such object must not hide all the other variables.
+            return {"unavailable": f"{type(value).__name__}, which raised {error_text(error)}"}
+
+    def _describe(self, value: Any, depth: int) -> dict[str, Any]:
         if self._is_in_our_memory(value):
             self.kept[id(value)] = value
             return {"object": id(value)}
@@ -104,7 +106,7 @@ class Describer:
             raise LookupError("that value is no longer kept; evaluate it again")
         return [
             (
-                _text(name[0]) if isinstance(name, tuple) else str(name),
+                text_of(name[0]) if isinstance(name, tuple) else str(name),
                 self.describe(each, 1),
                 suffix,
             )
@@ -114,21 +116,21 @@ class Describer:
     def attempt(self, text: str, frame: FrameType) -> dict[str, Any]:
         try:
             return self.describe(eval(compile_text(text, "eval"), scope(frame)))
-        except Exception as error:  # noqa: BLE001 - the user's expression
+        except FAULTS as error:
             return {"unavailable": error_text(error)}
 
     def _outside(self, value: Any, depth: int) -> dict[str, Any]:
         kind = type(value)
         if depth < _DEEPEST and self._holds_tensors(value, depth):
-            if isinstance(value, dict):
-                pairs = ((_text(key), item) for key, item in value.items())
+            if issubclass(kind, dict):
+                pairs = ((text_of(key), item) for key, item in members.pairs(value))
                 return self._record("", pairs, len(value), depth)
             if hasattr(kind, "_fields"):
                 fields = zip(kind._fields, value, strict=False)
                 return self._record(kind.__name__, fields, len(value), depth)
             items = [self.describe(item, depth + 1) for item in value[:_MOST_ITEMS]]
             return {"items": items, "total": len(value), "brackets": _BRACKETS.get(kind, "()")}
-        return {"text": _text(value)}
+        return {"text": text_of(value)}
 
     def _record(
         self, label: str, pairs: Iterable[tuple[str, Any]], total: int, depth: int
@@ -138,9 +140,10 @@ class Describer:
         return {"fields": fields, "total": total, "label": label}
 
     def _holds_tensors(self, value: Any, depth: int) -> bool:
-        if depth >= _DEEPEST or not isinstance(value, (list, tuple, dict)):
+        # isinstance would ask for __class__, which a proxy forwards and a mock makes up.
+        if depth >= _DEEPEST or not issubclass(type(value), (list, tuple, dict)):
             return False
-        items = itertools.islice(value.values() if isinstance(value, dict) else value, _MOST_ITEMS)
+        items = (each for _, each, _ in members.members(value, 0, _MOST_ITEMS))
         return any(
             self._is_in_our_memory(item) or self._holds_tensors(item, depth + 1) for item in items
         )
@@ -162,13 +165,3 @@ class Describer:
                 and not (value.is_quantized or value.is_nested)
                 and type(value).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
             )
-
-
-def _text(value: object) -> str:
-    try:
-        text = repr(value)
-    except Exception as error:  # noqa: BLE001 - any repr may fail in any way
-        return f"<{type(value).__name__}, whose repr raised {error_text(error)}>"
-    if len(text) > _LONGEST_TEXT:
-        return f"{text[:_LONGEST_TEXT]}... ({len(text)} characters in all)"
-    return text

@@ -7,6 +7,7 @@ from typing import Any
 
 from .hooks import ImportWatcher
 from .runtime import Runtime
+from .texts import message_of
 
 _LONGEST_TEXT = 20_000
 
@@ -28,16 +29,12 @@ def frame_facts(frame: FrameType, line: int | None, depth: int) -> dict[str, obj
 
 def facts(catch: str, error: BaseException, passed: list[TracebackType]) -> dict[str, object]:
     """`passed` is where the exception has been, oldest first."""
-    try:
-        message = str(error)[:_LONGEST_TEXT]
-    except Exception:  # noqa: BLE001 - any __str__ may fail in any way
-        message = "<its str() raised an error>"
     frames = [frame_facts(each.tb_frame, each.tb_lineno, n) for n, each in enumerate(passed, 1)]
     lines = (f'  File "{f["file"]}", line {f["line"]}, in {f["function"]}\n' for f in frames)
     return {
         "catch": catch,
         "type": type(error).__qualname__,
-        "message": message,
+        "message": message_of(error)[:_LONGEST_TEXT],
         "traceback": "".join(lines)[-_LONGEST_TEXT:],
         "frames": frames if catch == "uncaught" else [],
     }

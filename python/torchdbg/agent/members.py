@@ -1,17 +1,19 @@
 """An object's items or attributes. No property is run, since one may do anything."""
 
-import collections
 import contextlib
 import itertools
-from collections.abc import Iterator
+from collections import OrderedDict, deque
+from collections.abc import Iterable, Iterator
 from types import BuiltinFunctionType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
 DEFINITIONS = (ModuleType, FunctionType, BuiltinFunctionType, type)
 
-_SEQUENCES = (list, tuple, collections.deque)
+_SEQUENCES = (list, tuple, deque)
 _CONTAINERS = (dict, *_SEQUENCES, set, frozenset)
 _MODULE_STORES = ("_parameters", "_buffers", "_modules")
+# Python refuses to write out a huge integer.
+_MOST_BITS = 1000
 
 
 def _container_class(value: object) -> Any:
@@ -25,12 +27,19 @@ def extent(value: object) -> int | None:
     return None if not issubclass(type(value), DEFINITIONS) and _attributes(value) else 0
 
 
+def pairs(value: Any) -> Iterable[tuple[Any, Any]]:
+    """A subclass's own items() may load or import what it lists."""
+    base: Any = OrderedDict if issubclass(type(value), OrderedDict) else dict
+    found: Iterable[tuple[Any, Any]] = base.items(value)
+    return found
+
+
 def members(value: Any, start: int, stop: int) -> Iterator[tuple[object, object, str | None]]:
     """Each has a name or a dict's key, a value, and what gives it when written after its owner."""
     base = _container_class(value)
     if base is dict:
-        for key, item in list(itertools.islice(value.items(), start, stop)):
-            yield (key,), item, f"[{key!r}]" if type(key) in (str, int) else None
+        for key, item in list(itertools.islice(pairs(value), start, stop)):
+            yield (key,), item, f"[{key!r}]" if _is_literal(key) else None
     elif base:
         fields = getattr(type(value), "_fields", ())
         page = list(itertools.islice(base.__iter__(value), start, stop))
@@ -43,14 +52,18 @@ def members(value: Any, start: int, stop: int) -> Iterator[tuple[object, object,
             yield name, item, f".{name}" if name.isidentifier() else None
 
 
+def _is_literal(key: Any) -> bool:
+    return type(key) is str or (type(key) is int and key.bit_length() < _MOST_BITS)
+
+
 def _attributes(value: object) -> dict[str, object]:
     own: dict[Any, Any] = {}
     with contextlib.suppress(Exception):
         own = dict(object.__getattribute__(value, "__dict__"))
     found: dict[Any, object] = {}
     for store in map(own.get, _MODULE_STORES):
-        if isinstance(store, dict):
-            found |= store
+        if issubclass(type(store), dict):
+            found.update(pairs(store))
     for space in (vars(each) for each in type(value).__mro__ if "__slots__" in vars(each)):
         for name, slot in space.items():
             if type(slot) is MemberDescriptorType:

@@ -8,6 +8,7 @@ from typing import Any
 
 from . import evaluation
 from .plumbing import EVALUATION_FILE, plumbing_kind
+from .texts import error_text
 
 _COROUTINE = 0x80 | 0x200
 _NO_FAULTS = (StopIteration, StopAsyncIteration, GeneratorExit, SystemExit)
@@ -148,8 +149,7 @@ class Rules:
                         continue
             except Exception as error:  # noqa: BLE001 - the user's condition
                 errors.append(
-                    f"the condition of breakpoint {each['number']} failed: "
-                    + evaluation.error_text(error)
+                    f"the condition of breakpoint {each['number']} failed: " + error_text(error)
                 )
             numbers.append(each["number"])
         return numbers, errors

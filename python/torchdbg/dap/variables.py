@@ -1,7 +1,7 @@
 """Requests about scopes and variables."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from torchdbg.dap import stack, tensor_view, tree
 from torchdbg.dap.adapter import Adapter, NotStopped
@@ -80,6 +80,12 @@ def _scopes(adapter: Adapter, arguments: Arguments) -> Message:
         found = values.variables(*where, arguments=True) if is_native else []
         return _result(place) + _by_name(found + values.variables(*where, arguments=False))
 
+    def outer() -> list[Entry]:
+        # A name that a local hides would evaluate, and be assigned, as that local.
+        hidden = {name for name, _ in values.variables(*where, arguments=False)}
+        found = _by_name(values.globals(*where))
+        return [replace(each, expression=None) if each.name in hidden else each for each in found]
+
     if frame is None:
         return {"scopes": []}
     if frame.is_python or frame.line:
@@ -87,7 +93,7 @@ def _scopes(adapter: Adapter, arguments: Arguments) -> Message:
     elif _result(place):
         add("Result", lambda: _result(place), "returnValue")
     if frame.is_python and frame.function != "<module>":
-        add("Globals", lambda: _by_name(values.globals(*where)))
+        add("Globals", outer)
     if call := frame.call:
         # Beside C++ variables, an argument's name may mean one of those.
         title = f"Arguments of {call.title}"

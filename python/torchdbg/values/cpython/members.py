@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Iterator
 from itertools import islice
 
@@ -12,13 +13,16 @@ from torchdbg.values.cpython.describe import as_text, describe, slot_names
 from torchdbg.values.cpython.heap import DICTS, SEQUENCES, SETS, Heap, Ref
 from torchdbg.values.model import Member
 
+# A long key is shown cut short, and that text would not find it.
+_WHOLE = re.compile(r"-?\d+|(['\"]).*\1")
+
 
 def members(heap: Heap, ref: Ref, start: int, stop: int) -> Iterator[Member]:
     kind = heap.kind(ref)
     if kind in DICTS:
         for key, value in islice(heap.pairs(ref), start, stop):
             name = as_text(describe(heap, key))
-            is_literal = heap.type_name(key) in ("str", "int")
+            is_literal = heap.type_name(key) in ("str", "int") and _WHOLE.fullmatch(name)
             yield Member(name, describe(heap, value), f"[{name}]" if is_literal else None)
     elif kind in SEQUENCES:
         for position in range(heap.size(ref) or 0)[start:stop]:
