@@ -153,6 +153,20 @@ def test_ending_leaves_no_process(how, launch, new_torch):
     assert not wait_until_gone(started)
 
 
+def test_requests_that_wait_their_turn_can_be_withdrawn(launch, new_torch):
+    editor = launch(new_torch, "x = 1\n", stopOnEntry=True)
+    editor.go("configurationDone")
+    endless = "print('begun') or any(False for _ in iter(int, 1))"
+    first, second, *others = (editor.send("evaluate", expression=endless) for _ in range(4))
+    editor.await_output("begun")
+    editor.send("cancel", requestId=second)
+    editor.send("cancel", requestId=first)
+    assert not editor.response(first)["success"]
+    assert editor.response(second)["message"] == "cancelled"
+    editor.ask("disconnect")
+    assert editor.response(others[-1])["message"] == "cancelled"
+
+
 def test_run_without_debugging(launch, new_torch):
     editor = launch(new_torch, "print('ran')\nraise SystemExit(4)\n", noDebug=True)
     assert editor.event("exited")["exitCode"] == 4

@@ -21,6 +21,7 @@ __all__ = ["breaking", "console", "lifecycle", "running", "serve", "stack", "var
 
 _CODES: dict[type, str] = {Cancelled: "cancelled", NotStopped: "notStopped"}
 _ENDINGS = ("disconnect", "terminate")
+_WITHDRAWING = ("cancel", *_ENDINGS)
 
 
 def serve(log: Path | None, on_fault: Callable[[Exception], None]) -> None:
@@ -35,6 +36,8 @@ class _Server:
         self._lock = threading.Lock()
         # The request that is being served, if it can be given up.
         self._serving: tuple[int, str] | None = None
+        # The waiting requests that withdraw earlier ones. None is the end of the input.
+        self._withdrawals: list[Message | None] = []
 
     def run(self) -> None:
         adapter, connection = self._adapter, self._connection
@@ -46,7 +49,7 @@ class _Server:
                     select.select([connection.fileno(), *([loop.fileno()] if loop else [])], [], [])
                     connection.notice()
                 cancel.take()  # One that came too late for the last turn is not for this one.
-                if loop:
+                if loop and not self._is_ending:
                     with self._reporting():
                         loop.run_once(0)
                     self._settle()
@@ -55,6 +58,17 @@ class _Server:
                     self._settle()
         finally:
             adapter.close()
+
+    @property
+    def _is_ending(self) -> bool:
+        return any(_command_of(each) in _ENDINGS for each in self._withdrawals)
+
+    def _is_withdrawn(self, number: int, command: str) -> bool:
+        """By a request that came before this one's turn."""
+        if command in ("initialize", *_WITHDRAWING):
+            return False
+        named = (_arguments_of(each).get("requestId") for each in self._withdrawals)
+        return self._is_ending or number in named
 
     def _settle(self) -> None:
         """Tell the editor what has changed. A response goes before the events that it causes."""
@@ -83,6 +97,8 @@ class _Server:
         number = fields["seq"] if type(fields.get("seq")) is int else 0
         command = fields["command"] if type(fields.get("command")) is str else ""
         known = REQUESTS.get(command)
+        with self._lock:
+            self._withdrawals = [each for each in self._withdrawals if each is not message]
         try:
             if isinstance(message, Malformed):
                 raise UsageError(message.reason)
@@ -93,6 +109,8 @@ class _Server:
             if self._adapter.client is None and command not in ("initialize", "disconnect"):
                 raise UsageError(f"{command} cannot come before initialize")
             with self._lock:
+                if self._is_withdrawn(number, command):
+                    raise Cancelled
                 self._serving = number, command
             body = known.run(self._adapter, Arguments(message.get("arguments")))
             self._connection.respond(number, command, body)
@@ -106,10 +124,10 @@ class _Server:
 
     def _on_arrival(self, message: Message | None) -> None:
         """On the reading thread: have the main one give up what is now unwanted."""
-        command = message.get("command") if message else _ENDINGS[0]
-        arguments = message.get("arguments") if message else None
-        wanted = arguments if isinstance(arguments, dict) else {}
+        command, wanted = _command_of(message), _arguments_of(message)
         with self._lock:
+            if command in _WITHDRAWING:
+                self._withdrawals.append(message)
             number, serving = self._serving or (None, None)
             is_compiling = self._adapter.progress.is_open(SESSION_WORK)
             if command == "cancel":
@@ -122,3 +140,12 @@ class _Server:
             if gives_up:
                 cancel.request()
                 self._adapter.wake()
+
+
+def _command_of(message: Message | None) -> object:
+    return _ENDINGS[0] if message is None else message.get("command")
+
+
+def _arguments_of(message: Message | None) -> Message:
+    arguments = message and message.get("arguments")
+    return arguments if isinstance(arguments, dict) else {}
