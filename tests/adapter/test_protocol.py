@@ -121,6 +121,24 @@ def test_the_script_has_the_editors_terminal(editors, new_torch):
     terminal.expect(pexpect.EOF)
 
 
+def test_closing_the_terminal_ends_the_script(editors, new_torch):
+    Path("main.py").write_text(WAITING)
+    terminals = []
+
+    def open_terminal(wanted):
+        terminals.append(pexpect.spawn(wanted["args"][0], wanted["args"][1:], timeout=120))
+
+    editor = editors(on_terminal=open_terminal)
+    editor.begin("launch", program="main.py", python=new_torch)
+    editor.ask("configurationDone")
+    terminals[0].expect("waiting")
+    started = family(editor.pid)
+    terminals[0].close()
+    editor.event("terminated")
+    assert "terminal was closed" in editor.output
+    assert not wait_until_gone(started)
+
+
 def test_an_editor_that_cannot_open_a_terminal(editors, new_torch):
     editor = editors(on_terminal=lambda _: {"success": False, "message": "no pty"})
     editor.ask("initialize", **editor.capabilities)

@@ -80,6 +80,11 @@ class Adapter:
         if session := self._session:
             session.loop.wake()
 
+    def end(self) -> None:
+        """Have the session closed once this turn is over."""
+        if self._session and not self.ending:
+            self.ending = Ended(self._session.main.pid, None)
+
     def close(self) -> None:
         """End what we started, or let go of what we did not."""
         self.breakpoints.close()

@@ -15,7 +15,6 @@ from torchdbg.errors import TorchdbgError, UsageError
 from torchdbg.process import finder, ptrace
 from torchdbg.process.interpreter import Interpreter
 from torchdbg.process.launch import Script
-from torchdbg.session.events import Ended
 
 _TERMINALS = {"integratedTerminal": "integrated", "externalTerminal": "external"}
 _CONSOLES = (*_TERMINALS, "internalConsole")
@@ -76,12 +75,18 @@ def _launch(adapter: Adapter, arguments: Arguments) -> None:
             else:
                 os.environ[name] = value
         session = adapter.open(_interpreter(arguments))
-        streams.follow(session)
+        streams.follow(session, lambda: _on_hang_up(adapter))
         use_gdb = not arguments.get("noDebug", bool)
         session.launch(script, streams.streams, _source(arguments), use_gdb)
         if not use_gdb:
             session.stop_admitting_tracers()
             session.release()
+
+
+def _on_hang_up(adapter: Adapter) -> None:
+    """Left alone, the script would run on unseen, and fail at its next print."""
+    adapter.say("The script's terminal was closed, which ends the script.")
+    adapter.end()
 
 
 @request("attach", is_shown=True)
@@ -163,8 +168,7 @@ def _source(arguments: Arguments) -> Path | None:
 
 @request("terminate", supportsTerminateRequest=True)
 def _terminate(adapter: Adapter, _: Arguments) -> None:
-    if adapter.has_session:
-        adapter.ending = Ended(adapter.session.main.pid, None)
+    adapter.end()
 
 
 @request("disconnect")

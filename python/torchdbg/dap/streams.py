@@ -10,6 +10,7 @@ import socket
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
@@ -29,7 +30,7 @@ class ScriptStreams:
     # What the script's environment has beyond ours.
     environment: dict[str, str]
 
-    def follow(self, session: Session) -> None:
+    def follow(self, session: Session, on_hang_up: Callable[[], None]) -> None:
         raise NotImplementedError
 
     def drain(self) -> None:
@@ -54,7 +55,7 @@ class ConsoleStreams(ScriptStreams):
         # On a pipe Python would hold back what was printed before a stop.
         self.environment = {"PYTHONUNBUFFERED": "1"}
 
-    def follow(self, session: Session) -> None:
+    def follow(self, session: Session, on_hang_up: Callable[[], None]) -> None:
         for pipe in self._pipes:
             session.loop.watch(pipe, functools.partial(self._copy, pipe))
 
@@ -98,13 +99,14 @@ class TerminalStreams(ScriptStreams):
         # The terminal's shell may have activated an environment.
         self.environment = json.loads(line)
 
-    def follow(self, session: Session) -> None:
+    def follow(self, session: Session, on_hang_up: Callable[[], None]) -> None:
         def on_input() -> None:
             with contextlib.suppress(OSError):
                 if self._relay.recv(1):
                     session.pass_on_ctrl_c()
                     return
             session.loop.unwatch(self._relay)
+            on_hang_up()
 
         session.loop.watch(self._relay, on_input)
 
