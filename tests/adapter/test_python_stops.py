@@ -209,3 +209,14 @@ def test_a_raised_exception_stops_once_in_the_users_code(launch, each_python):
     assert editor.value("text") == "'[['"
     editor.ask("setExceptionBreakpoints", filters=[])
     assert editor.run_to_end() == 1
+
+
+def test_endless_recursion_stops_in_the_scripts_own_frame(launch, each_python):
+    editor = launch(each_python, "def again(n):\n    again(n + 1)\nagain(0)\nprint('never')\n")
+    editor.ask("setExceptionBreakpoints", filters=["uncaught", "raised"])
+    editor.break_at("main.py", "never")
+    editor.go("configurationDone")
+    assert editor.ask("exceptionInfo", threadId=editor.thread)["breakMode"] == "unhandled"
+    assert editor.top["name"] == "again"
+    assert int(editor.value("n")) > 900
+    assert editor.run_to_end() == 1

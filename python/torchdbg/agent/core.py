@@ -170,6 +170,8 @@ class Agent:
     def _on_raise(
         self, frame: FrameType, error: BaseException, traceback: TracebackType | None
     ) -> None:
+        if issubclass(type(error), RecursionError):
+            return  # Our own calls would raise another.
         if _thread.get_ident() not in self._busy and self._evaluating != _thread.get_ident():
             with _Marked(self._busy, True):
                 passed = exceptions.entries(traceback)
@@ -177,7 +179,7 @@ class Agent:
                     self._stop("exception", frame, raised=exceptions.facts("raised", error, passed))
 
     def _on_uncaught(self, error: BaseException) -> None:
-        passed = exceptions.entries(error.__traceback__)
+        passed = exceptions.scripts_own(error.__traceback__)
         if passed and "uncaught" in self._rules.catches:
             with _Marked(self._busy, True):
                 raised = exceptions.facts("uncaught", error, passed)

@@ -6,6 +6,7 @@ from types import FrameType, ModuleType, TracebackType
 from typing import Any
 
 from .hooks import ImportWatcher
+from .plumbing import AGENT_FOLDER
 from .runtime import Runtime
 from .texts import message_of
 
@@ -19,6 +20,12 @@ def entries(traceback: TracebackType | None) -> list[TracebackType]:
         found.append(traceback)
         traceback = traceback.tb_next
     return found
+
+
+def scripts_own(traceback: TracebackType | None) -> list[TracebackType]:
+    """A RecursionError or a Ctrl-C can strike inside our tracing."""
+    passed = entries(traceback)
+    return [e for e in passed if not e.tb_frame.f_code.co_filename.startswith(AGENT_FOLDER)]
 
 
 def frame_facts(frame: FrameType, line: int | None, depth: int) -> dict[str, object]:
