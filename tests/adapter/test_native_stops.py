@@ -29,6 +29,17 @@ x = torch.ones(2, 2)
 for line in sys.stdin:
     print("sum", torch.mm(x, x).sum().item(), flush=True)
 """
+THREADS = """\
+import threading
+def spin(name):
+    print("spinning", threading.get_native_id(), "now")
+    while not done:
+        pass
+done = False
+thread = threading.Thread(target=spin, args=["other"])
+thread.start()
+thread.join()
+"""
 
 
 def page(editor):
@@ -97,6 +108,27 @@ def test_operators_functions_watches_and_errors(launch, new_torch):
     assert "mat2 = float32 [2, 3]" in page(editor)
     editor.go("next")
     assert editor.top["line"] == line_of("main.py", "except")
+    assert editor.run_to_end() == 0
+
+
+def test_each_thread_is_paused_before_it_is_looked_at(launch, new_torch):
+    editor = launch(new_torch, THREADS)
+    editor.ask("configurationDone")
+    editor.await_output("now")
+    other = editor.thread = int(editor.output.split()[1])
+    assert editor.go("pause")["threadId"] == other
+    editor.break_at("main.py", "pass")
+    assert editor.go("continue")["threadId"] == other
+
+    for command in ("stackTrace", "next"):
+        assert "that thread is running" in editor.refusal(command, threadId=editor.pid)
+    editor.thread = editor.pid
+    stop = editor.go("pause")
+    assert (stop["threadId"], stop["allThreadsStopped"]) == (editor.pid, True)
+    assert editor.frames()[-1]["name"] == "<module>"
+    assert editor.go("continue")["threadId"] == other
+    assert editor.value("name.upper()") == "'OTHER'"
+    editor.value("done = True", "repl")
     assert editor.run_to_end() == 0
 
 

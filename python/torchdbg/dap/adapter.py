@@ -26,8 +26,8 @@ _MOST_SCANNED = 1 << 18
 
 
 class NotStopped(TorchdbgError):
-    def __init__(self) -> None:
-        super().__init__("the process is running; pause it first")
+    def __init__(self, what: str = "the process") -> None:
+        super().__init__(f"{what} is running; pause it first")
 
 
 @dataclass(frozen=True)
@@ -114,6 +114,9 @@ class Adapter:
         process, tid = self.owner(arguments)
         if not process.is_stopped:
             raise NotStopped
+        # Its frames would have changed by the time that their variables were read.
+        if not process.holds(tid):
+            raise NotStopped("that thread")
         return process, tid
 
     # Wording.

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 
 from torchdbg.dap import stack
-from torchdbg.dap.adapter import Adapter
+from torchdbg.dap.adapter import Adapter, NotStopped
 from torchdbg.dap.arguments import Arguments
 from torchdbg.dap.registry import request
 from torchdbg.dap.wire import Message
@@ -43,22 +43,24 @@ def _configuration_done(adapter: Adapter, _: Arguments) -> None:
         main.resume()  # A job that was running is not held up by a compile.
 
 
-def _stopped(adapter: Adapter, arguments: Arguments) -> tuple[Process, int]:
-    process, tid = adapter.stopped_owner(arguments)
+def _check_configured(adapter: Adapter) -> None:
     if not adapter.is_configured:
         raise UsageError("send configurationDone first")
-    return process, tid
 
 
 @request("continue", is_shown=True)
 def _continue(adapter: Adapter, arguments: Arguments) -> Message:
-    process, _ = _stopped(adapter, arguments)
+    process, _ = adapter.owner(arguments)
+    _check_configured(adapter)
+    if not process.is_stopped:
+        raise NotStopped
     _when_ready(adapter, process, process.resume)
     return {"allThreadsContinued": not adapter.shown}
 
 
 def _step(mode: str, adapter: Adapter, arguments: Arguments) -> None:
-    process, tid = _stopped(adapter, arguments)
+    process, tid = adapter.stopped_owner(arguments)
+    _check_configured(adapter)
     frame = stack.top(process, tid).frame
     if mode == "out" and (frame is None or (frame.is_python and frame.depth <= 1)):
         _when_ready(adapter, process, process.resume)
@@ -76,9 +78,13 @@ for _command, _mode in {"next": "over", "stepIn": "into", "stepOut": "out"}.item
 @request("pause", is_shown=True)
 def _pause(adapter: Adapter, arguments: Arguments) -> None:
     process, tid = adapter.owner(arguments)
-    if not process.is_stopped:
-        process.interrupt()
-    elif adapter.postponed and process.is_main:
+    _check_configured(adapter)
+    if process.is_stopped and adapter.postponed and process.is_main:
         adapter.postponed = None
         if process.stop.frame is None:
             process.step("into", tid, None)
+    elif not process.holds(tid):
+        process.interrupt(tid)
+    elif tid != process.stop.tid:
+        # While another process runs, the editor is told of only one thread of a C++ stop.
+        adapter.connection.event("stopped", reason="pause", threadId=tid)

@@ -31,6 +31,7 @@ class NativeStops:
         self.descent = Descent(process)
         self._wakeup = Wakeup(process)
         self._catch_traps: list[int] = []
+        self._paused_tid = process.pid
 
     @property
     def is_stepping(self) -> bool:
@@ -40,7 +41,7 @@ class NativeStops:
         process = self._process
         native = self.native = Native(process.pid, process.launched, process.context.loop, self)
         if hold:
-            self._stop_in_main_thread(Reason.ATTACH)
+            self._stop_in_paused_thread(Reason.ATTACH)
         else:
             native.resume()
         return native
@@ -127,12 +128,16 @@ class NativeStops:
         process.carried_result = None
         process.arrive(self.stop)
 
-    def _stop_in_main_thread(self, reason: Reason) -> None:
+    def interrupt(self, tid: int) -> None:
+        self._paused_tid = tid
+        self._process.native.interrupt()
+
+    def _stop_in_paused_thread(self, reason: Reason) -> None:
         native = self._process.native
         thread = native.stepping_thread
         if thread is None:
             threads = native.debugger.threads()
-            thread = next((each for each in threads if each.tid == native.pid), threads[0])
+            thread = next((each for each in threads if each.tid == self._paused_tid), threads[0])
         self.stop_at(reason, thread, native.unwinder.walk(thread, 1)[0][0])
 
     def on_halt(self, halt: Halt, interrupted: bool) -> None:
@@ -151,7 +156,7 @@ class NativeStops:
                 Reason.BREAKPOINT, halt.thread, halt.top, breakpoints=hits, changes=changes
             )
         elif interrupted:
-            self._stop_in_main_thread(Reason.INTERRUPT)
+            self._stop_in_paused_thread(Reason.INTERRUPT)
         elif not self.descent.on_halt(halt, activity):
             process.native.carry_on(halt)
 

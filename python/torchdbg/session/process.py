@@ -145,15 +145,25 @@ class Process:
             return min(frame.depth, self._origin[1]) if self._origin[0] == ident else frame.depth
         return frame.depth
 
-    def interrupt(self) -> None:
+    def holds(self, tid: int) -> bool:
+        """A Python stop lets the other threads run."""
+        return self.state is State.NATIVE_STOP or (self.is_stopped and self.stop.tid == tid)
+
+    def interrupt(self, tid: int | None = None) -> None:
+        """Stop in this thread, or else in the main one."""
+
         def settled() -> bool:
             return self.state is not State.RUNNING
 
+        if tid and self.is_stopped and not self.holds(tid):
+            self.native_stops.interrupt(tid)  # Only one thread can be parked.
+            return
+        ident = self.inspector.ident(tid) if tid and tid != self.pid and self.agent else None
         if self.agent and not settled() and not self.native_stops.is_stepping:
-            self.python_stops.interrupt()
+            self.python_stops.interrupt(ident)
             self.context.loop.run_until(settled, _PAUSE_GRACE)
         if not settled():
-            self.native.interrupt()
+            self.native_stops.interrupt(tid or self.pid)
 
     def run_gdb_command(self, command: str, tid: int, index: int) -> str:
         output = self.inspector.gdb_output(command, tid, index)

@@ -66,11 +66,11 @@ class PythonStops:
         self.parked.pop()
         self._agent.send("resume")
 
-    def interrupt(self) -> None:
+    def interrupt(self, ident: int | None) -> None:
         if self.parked and self.idle is None:
             self._agent.send("interrupt")
         else:
-            self._agent.step("pause", self._main_thread, 0)
+            self._agent.step("pause", ident or self._main_thread, 0)
 
     def ask(
         self,
