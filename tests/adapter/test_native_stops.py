@@ -126,6 +126,8 @@ def test_each_thread_is_paused_before_it_is_looked_at(launch, new_torch):
     stop = editor.go("pause")
     assert (stop["threadId"], stop["allThreadsStopped"]) == (editor.pid, True)
     assert editor.frames()[-1]["name"] == "<module>"
+    refusal = editor.refusal("evaluate", expression="done = True", context="repl")
+    assert refusal == "statements run only in a Python stop. Step Out leads to one."
     assert editor.go("continue")["threadId"] == other
     assert editor.value("name.upper()") == "'OTHER'"
     editor.value("done = True", "repl")
@@ -138,7 +140,8 @@ def test_attach_pause_and_let_go(editor, new_torch):
     try:
         target.expect("ready")
         editor.begin("attach", processId=str(target.pid))
-        assert "cannot stop in Python" in editor.break_at("busy.py", "sum")[0]["message"]
+        refusal = editor.break_at("busy.py", "sum")[0]["message"]
+        assert refusal.endswith("cannot stop in Python. For that, launch the script instead.")
         filters = editor.ask("setExceptionBreakpoints", filters=["uncaught", "thrown"])
         assert [each["verified"] for each in filters["breakpoints"]] == [False, True]
         editor.break_in("aten::mm")

@@ -1,7 +1,11 @@
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import torchdbg
+from torchdbg.dap import wording
 from torchdbg.dap.log_message import LogMessage
 from torchdbg.dap.wire import Decoder, Malformed, encode
 from torchdbg.errors import UsageError
@@ -52,3 +56,9 @@ def test_hit_rules(text, hits):
 def test_what_is_no_hit_rule(text):
     with pytest.raises(UsageError, match="not a hit count"):
         HitRule.parse(text)
+
+
+def test_each_phrase_that_is_reworded_is_one_that_we_say():
+    files = set(Path(torchdbg.__file__).parent.rglob("*.py")) - {Path(wording.__file__)}
+    code = "".join(each.read_text() for each in files)
+    assert [each for each in wording.PHRASES if each not in code] == []

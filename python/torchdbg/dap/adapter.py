@@ -12,6 +12,7 @@ from torchdbg.dap.connection import Connection
 from torchdbg.dap.handles import Handles
 from torchdbg.dap.progress import SESSION_WORK, Progress, is_progress
 from torchdbg.dap.streams import ScriptStreams
+from torchdbg.dap.wording import for_editor
 from torchdbg.errors import TorchdbgError, UsageError
 from torchdbg.process.interpreter import Interpreter
 from torchdbg.process.threads import thread_names
@@ -143,10 +144,12 @@ class Adapter:
                 self.progress.show(SESSION_WORK, text)
             case Note(text):
                 self.progress.end(SESSION_WORK)
-                self.say(text)
+                self.say(for_editor(text))
             case Logged(pid, number, values):
                 renderer = self.renderer(self.session.processes[pid])
-                self.breakpoints.log(number, [renderer.one_line(each) for each in values])
+                self.breakpoints.log(
+                    number, [for_editor(renderer.one_line(each)) for each in values]
+                )
             case Evaluated(value, pid):
                 with contextlib.suppress(KeyError):
                     text = self.renderer(self.session.processes[pid]).one_line(value)

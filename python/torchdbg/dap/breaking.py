@@ -6,6 +6,7 @@ from torchdbg.dap.arguments import Arguments
 from torchdbg.dap.breakpoints import Watched, Wish
 from torchdbg.dap.registry import request
 from torchdbg.dap.wire import Message
+from torchdbg.dap.wording import for_editor
 from torchdbg.errors import TorchdbgError, UsageError
 from torchdbg.session.events import Catch
 from torchdbg.session.locations import Location
@@ -99,5 +100,5 @@ def _set_exception_breakpoints(adapter: Adapter, arguments: Arguments) -> Messag
         session.settings.catches = frozenset(known[each] for each in names)
         session.update_breakpoints()
     works = (session.was_launched or known[each] is Catch.THROWN for each in names)
-    refusal = {"verified": False, "reason": "failed", "message": NO_AGENT}
+    refusal = {"verified": False, "reason": "failed", "message": for_editor(NO_AGENT)}
     return {"breakpoints": [{"verified": True} if each else refusal for each in works]}

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from torchdbg.dap.log_message import LogMessage
 from torchdbg.dap.progress import is_progress
 from torchdbg.dap.wire import Message
+from torchdbg.dap.wording import for_editor
 from torchdbg.errors import TorchdbgError, UsageError
 from torchdbg.session.breakpoints import Breakpoint, HitRule, Line, OperatorCall
 from torchdbg.session.locations import Location, parse_location
@@ -173,7 +174,7 @@ class EditorBreakpoints:
                 else:
                     self._make(entry, may_wait=False)
             if failure:
-                self._adapter.say(f"No breakpoint in {file.name} is set: {failure}")
+                self._adapter.say(f"No breakpoint in {file.name} is set: {for_editor(failure)}")
             self._keep_compiling()
         for entry in self._entries:
             if (now := self._describe(entry)) != entry.told:
@@ -201,7 +202,7 @@ class EditorBreakpoints:
                 described["message"] = "not torch's own; it is hit if the script defines it"
         if problem:
             reason = "pending" if problem.startswith("pending") else "failed"
-            described |= {"message": problem, "reason": reason}
+            described |= {"message": for_editor(problem), "reason": reason}
         return described | {"verified": not problem}
 
     def log(self, number: int, values: list[str]) -> None:

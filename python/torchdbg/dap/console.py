@@ -11,13 +11,14 @@ from torchdbg.dap.handles import Place
 from torchdbg.dap.registry import request
 from torchdbg.dap.tree import Entry
 from torchdbg.dap.wire import Message
+from torchdbg.dap.wording import for_editor
 from torchdbg.errors import TorchdbgError, UsageError
 from torchdbg.render.text import escaped
 from torchdbg.render.values import ValueRenderer
 from torchdbg.session import reloading
 from torchdbg.session.breakpoints import describe
 from torchdbg.session.events import State
-from torchdbg.values.model import Tensor, Text, Unavailable
+from torchdbg.values.model import Tensor, Text, Unavailable, Value
 
 _DOTTED = re.compile(r"(?<![\w.)\]])((?:[^\W\d]\w*\.)*)(\w*)$")
 
@@ -30,7 +31,9 @@ def _evaluate(adapter: Adapter, arguments: Arguments) -> Message:
         return _only_text(_command(adapter, arguments, text.strip()[1:]))
     place = variables.place_of(adapter, arguments)
     process = place.process
-    if is_typed and process.state is State.PYTHON_STOP and _is_statement(text):
+    # C++ has assignments of its own.
+    is_cpp = place.frame and not place.frame.is_python and place.frame.line
+    if is_typed and _is_statement(text) and (process.state is State.PYTHON_STOP or not is_cpp):
         process.values.execute(text, place.tid, place.index)
         _invalidate(adapter)
         return _only_text("")
@@ -40,8 +43,13 @@ def _evaluate(adapter: Adapter, arguments: Arguments) -> Message:
     is_long = isinstance(entry.value, Tensor | Text)
     if context == "clipboard" or (is_typed and is_long):
         renderer = ValueRenderer(process.read, all_values=context == "clipboard")
-        described["result"] = escaped("\n".join(renderer.lines(entry.value)))
+        described["result"] = escaped("\n".join(_lines(renderer, entry.value)))
     return described
+
+
+def _lines(renderer: ValueRenderer, value: Value) -> list[str]:
+    lines = renderer.lines(value)
+    return [*lines[:-1], for_editor(lines[-1])] if isinstance(value, Tensor) else lines
 
 
 def _only_text(text: str) -> Message:
@@ -112,7 +120,7 @@ def _completions(adapter: Adapter, arguments: Arguments) -> Message:
 
 def _why(adapter: Adapter, _arguments: Arguments, _text: str) -> str:
     session = adapter.session
-    return (
+    return for_editor(
         "\n".join(
             "\n  ".join(
                 [

@@ -14,6 +14,7 @@ from torchdbg.dap.connection import Connection
 from torchdbg.dap.progress import SESSION_WORK
 from torchdbg.dap.registry import REQUESTS
 from torchdbg.dap.wire import Malformed, Message
+from torchdbg.dap.wording import for_editor
 from torchdbg.errors import Cancelled, TorchdbgError, UsageError
 
 # Importing these registers their requests.
@@ -85,7 +86,7 @@ class _Server:
 
     def _explain(self, error: Exception) -> str:
         if isinstance(error, TorchdbgError | OSError):
-            return str(error)
+            return for_editor(str(error))
         self._on_fault(error)
         return f"torchdbg itself failed ({type(error).__name__}: {error})"
 

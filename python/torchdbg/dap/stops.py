@@ -4,6 +4,7 @@ from torchdbg.dap.adapter import Adapter
 from torchdbg.dap.arguments import Arguments
 from torchdbg.dap.registry import request
 from torchdbg.dap.wire import Message
+from torchdbg.dap.wording import for_editor
 from torchdbg.errors import UsageError
 from torchdbg.process import finder
 from torchdbg.render.calls import call_chain, change_text
@@ -89,7 +90,7 @@ def _announce_stop(adapter: Adapter, process: Process, stop: Stopped) -> None:
     elif stop.reason is Reason.SIGNAL:
         body |= {"description": f"Paused on {stop.detail}", "text": stop.detail}
     elif stop.detail:
-        adapter.say(stop.detail)
+        adapter.say(for_editor(stop.detail))
     for change in stop.changes:
         writer = call_chain(stop.calls) if change.is_caught else ""
         body["text"] = change_text(change) + f", in {writer}" * bool(writer)
