@@ -1,5 +1,6 @@
 """Stops in C++ on a wheel with no source."""
 
+import os
 from pathlib import Path
 
 import psutil
@@ -39,6 +40,17 @@ done = False
 thread = threading.Thread(target=spin, args=["other"])
 thread.start()
 thread.join()
+"""
+# As in MKL's kernels and in generated code, there is no telling where this function returns to.
+UNWINDLESS = """\
+import ctypes, mmap, os
+write_then_read = "57 bf01000000 b801000000 0f05 5f 31c0 0f05 c3"
+code = mmap.mmap(-1, 4096, prot=mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC)
+code.write(bytes.fromhex(write_then_read))
+function = ctypes.CFUNCTYPE(None)(ctypes.addressof(ctypes.c_char.from_buffer(code)))
+function(os.open("gate", os.O_RDWR), ctypes.create_string_buffer(b"inside"), 6)
+while True:
+    pass
 """
 
 
@@ -132,6 +144,20 @@ def test_each_thread_is_paused_before_it_is_looked_at(launch, new_torch):
     assert editor.value("name.upper()") == "'OTHER'"
     editor.value("done = True", "repl")
     assert editor.run_to_end() == 0
+
+
+def test_a_step_from_a_stack_that_is_cut_short_stops_in_python(launch, new_torch):
+    os.mkfifo("gate")
+    editor = launch(new_torch, UNWINDLESS)
+    editor.ask("configurationDone")
+    editor.await_output("inside")
+    editor.go("pause")
+    assert any("cut short" in each["name"] for each in editor.frames())
+    editor.ask("next", threadId=editor.thread)
+    assert "runs on" not in editor.output
+    Path("gate").write_text("go")
+    assert editor.await_stop()["reason"] == "step"
+    assert editor.top["line"] >= line_of("main.py", "while")
 
 
 def test_attach_pause_and_let_go(editor, new_torch):

@@ -96,7 +96,9 @@ class NativeStops:
         """A step is leaving C++, past the frames whose stack lies below `base`."""
         process = self._process
         for frame in process.inspector.whole_stack(thread).frames:
-            if process.agent and frame.is_python and frame.native and frame.native.sp >= base - 1:
+            # One with no native frame lies past where the stack is cut short, as it is in MKL.
+            is_outside = frame.native is None or frame.native.sp >= base - 1
+            if process.agent and frame.is_python and is_outside:
                 process.agent.step(
                     mode, thread.ident, process.step_depth(mode, thread.ident, frame)
                 )
