@@ -86,6 +86,8 @@ def test_a_cpp_line_is_verified_once_its_overlay_is_in(editor, old_torch, source
     )
     assert changed["value"] == editor.scope()["dropout_p"]["value"] == "0.25"
     assert "rip" in editor.value("%gdb info registers rip", "repl")
+    editor.value("%gdb stepi", "repl")
+    assert editor.await_stop()["reason"] == "step"
 
 
 @pytest.mark.slow

@@ -18,6 +18,8 @@ from torchdbg.stack.operators import with_calls
 if TYPE_CHECKING:
     from torchdbg.session.process import Process
 
+_COMMAND_ENDED = ("end-stepping-range", "location-reached", "function-finished")
+
 
 class NativeStops:
     """Lasts as long as one gdb does."""
@@ -32,6 +34,7 @@ class NativeStops:
         self._wakeup = Wakeup(process)
         self._catch_traps: list[int] = []
         self._paused_tid = process.pid
+        self._follows_user = False
 
     @property
     def is_stepping(self) -> bool:
@@ -110,9 +113,10 @@ class NativeStops:
         self._run(thread)
 
     def follow_user_command(self) -> None:
-        """After a `gdb` command such as stepi, wherever the process comes to rest is a stop."""
+        """After a `gdb` command such as stepi, the place where it ends is a stop."""
         if self.stop and self.native and self.native.has_moved:
             self.stop = self.thread = None
+            self._follows_user = True
             self.native.follow_user_command()
 
     # Reaching one.
@@ -126,7 +130,7 @@ class NativeStops:
         frames = with_calls([process.native.unwinder.describe(top)], calls, watcher.is_stop(top.pc))
         facts["returned"] = process.inspector.if_still_true(facts.get("returned"))
         self.stop = Stopped(process.pid, reason, thread.tid, frames[0], calls=calls, **facts)
-        self.thread = thread
+        self.thread, self._follows_user = thread, False
         process.carried_result = None
         process.arrive(self.stop)
 
@@ -157,6 +161,8 @@ class NativeStops:
             self.stop_at(
                 Reason.BREAKPOINT, halt.thread, halt.top, breakpoints=hits, changes=changes
             )
+        elif self._follows_user and halt.reason in _COMMAND_ENDED:
+            self.stop_at(Reason.STEP, halt.thread, halt.top)
         elif interrupted:
             self._stop_in_paused_thread(Reason.INTERRUPT)
         elif not self.descent.on_halt(halt, activity):

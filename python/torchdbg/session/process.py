@@ -166,8 +166,10 @@ class Process:
             self.native_stops.interrupt(tid or self.pid)
 
     def run_gdb_command(self, command: str, tid: int, index: int) -> str:
-        output = self.inspector.gdb_output(command, tid, index)
-        self.native_stops.follow_user_command()
+        # A quick step's halt must wait until it is known to be the user's.
+        with self.native.held():
+            output = self.inspector.gdb_output(command, tid, index)
+            self.native_stops.follow_user_command()
         self.announce()
         return output
 
