@@ -107,10 +107,13 @@ def test_operators_functions_watches_and_errors(launch, new_torch):
         "dataBreakpointInfo", variablesReference=small["variablesReference"], name="[2]"
     )
     editor.ask("setDataBreakpoints", breakpoints=[{"dataId": info["dataId"]}])
+    editor.ask("setExpression", expression="small[2]", value="1")
     stop = editor.go("continue")
     assert stop["reason"] == "data breakpoint"
-    assert stop["text"].startswith("small[2] changed from 0.0 to 5.0, in aten::")
+    assert stop["text"].startswith("small[2] changed from 1.0 to 5.0, in aten::")
     editor.ask("setDataBreakpoints", breakpoints=[])
+    again = editor.ask("setDataBreakpoints", breakpoints=[{"dataId": info["dataId"]}])
+    assert "may have been freed" in again["breakpoints"][0]["message"]
 
     assert editor.go("continue")["reason"] == "exception"
     info = editor.ask("exceptionInfo", threadId=editor.thread)

@@ -139,7 +139,7 @@ def test_values_open_and_change(launch, each_python):
         deep = next(iter(editor.open(deep).values()))
     assert editor.value(deep["evaluateName"]) == deep["value"] == "5"
 
-    assert editor.value("inner()") == "7"
+    assert editor.value("inner()") == editor.value("breakpoint() or 7") == "7"
     assert "stopped on the way" in editor.refusal("evaluate", expression="inner()", context="repl")
     editor.await_stop()
     assert editor.top["name"] == "inner"

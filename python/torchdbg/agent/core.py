@@ -88,7 +88,8 @@ class Agent:
         hook = sys.breakpointhook
 
         def stop_here(*_arguments: object, header: str | None = None, **_options: object) -> None:
-            self._stop("call", sys._getframe(1), detail=header and str(header))
+            if _thread.get_ident() not in self._busy:  # As it is in a watch, or in a repr for us.
+                self._stop("call", sys._getframe(1), detail=header and str(header))
 
         def patch(pdb: ModuleType) -> None:
             vars(pdb)["set_trace"] = stop_here

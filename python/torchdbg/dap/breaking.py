@@ -61,7 +61,7 @@ def _data_breakpoint_info(adapter: Adapter, arguments: Arguments) -> Message:
         if not place.process.is_main:
             raise TorchdbgError("only the main process's tensors can be watched")
         name = entry.expression or entry.name
-        watched = Watched(name, elements_of(name, entry.value).tensor)
+        watched = Watched(name, elements_of(name, entry.value).tensor, place.process.stop)
     except TorchdbgError as error:
         return {"dataId": None, "description": str(error)}
     adapter.breakpoints.watchable.append(watched)

@@ -16,6 +16,7 @@ from torchdbg.dap.wire import Message
 from torchdbg.dap.wording import for_editor
 from torchdbg.errors import TorchdbgError, UsageError
 from torchdbg.session.breakpoints import Breakpoint, HitRule, Line, OperatorCall
+from torchdbg.session.events import Stopped
 from torchdbg.session.locations import Location, parse_location
 from torchdbg.session.precompile import Precompile
 from torchdbg.session.resolver import NATIVE_SUFFIXES, NoCode
@@ -33,6 +34,8 @@ _MOST_COMPILES = min(max(len(os.sched_getaffinity(0)) // 2, 1), 4)
 class Watched:
     expression: str
     tensor: Tensor
+    # The address is known to be that tensor's only in this stop.
+    stop: Stopped
 
 
 @dataclass(frozen=True)
@@ -107,6 +110,10 @@ class EditorBreakpoints:
             if isinstance(wish.where, Watched):
                 if wish.condition or wish.hits:
                     raise UsageError("a watch takes no condition and no hit count")
+                if not session.main.is_stopped or session.main.stop is not wish.where.stop:
+                    raise TorchdbgError(
+                        "its tensor may have been freed since. Use Break on Value Change again."
+                    )
                 entry.made = session.add_watch(wish.where.expression, wish.where.tensor)
                 return
             location = _location(wish.where, wish.condition)

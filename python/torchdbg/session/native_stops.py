@@ -151,6 +151,9 @@ class NativeStops:
         process.inspector.forget()
         activity = process.placement.watcher.event_at(halt)
         is_quiet = process.python_stops.is_working_quietly(halt.thread.tid)
+        if is_quiet:
+            # Or else the next operator would be blamed for what the user has written.
+            process.placement.watches.hits(halt, activity)
         hits = () if is_quiet else self._count_and_log(halt, activity)
         if halt.signal:
             self.stop_at(Reason.SIGNAL, halt.thread, halt.top, detail=halt.signal)
