@@ -149,7 +149,7 @@ def test_values_open_and_change(launch, each_python):
     frame = editor.top["id"]
     offered = editor.ask("completions", frameId=frame, text="'😀', trap.po)", column=14)["targets"]
     assert offered == [{"label": "point"}]
-    editor.value("many[0] = 40", "repl")
+    editor.value("    many[0] = 4\n    many[0] *= 10", "repl")
     assert editor.ask("setExpression", frameId=frame, expression="many[0]", value="many[0] + 2")
     assert "ZeroDivisionError" in editor.refusal("evaluate", expression="1 / 0", frameId=frame)
     assert editor.run_to_end() == 0

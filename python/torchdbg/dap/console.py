@@ -2,6 +2,7 @@
 
 import ast
 import re
+import textwrap
 from collections.abc import Callable
 
 from torchdbg.dap import variables
@@ -27,6 +28,7 @@ _DOTTED = re.compile(r"(?<![\w.)\]])((?:[^\W\d]\w*\.)*)(\w*)$")
 def _evaluate(adapter: Adapter, arguments: Arguments) -> Message:
     text, context = arguments.need("expression", str), arguments.get("context", str)
     is_typed = context == "repl"
+    text = textwrap.dedent(text)  # Lines that are sent from the editor come with their indent.
     if is_typed and text.lstrip().startswith("%"):
         return _only_text(_command(adapter, arguments, text.strip()[1:]))
     place = variables.place_of(adapter, arguments)
