@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from pathlib import Path
 
 import numpy
 import pytest
@@ -88,6 +89,17 @@ def test_a_cpp_line_is_verified_once_its_overlay_is_in(editor, old_torch, source
     assert "rip" in editor.value("%gdb info registers rip", "repl")
     editor.value("%gdb stepi", "repl")
     assert editor.await_stop()["reason"] == "step"
+
+
+def test_a_file_outside_the_source_is_not_called_missing(launch, old_torch, source):
+    editor = launch(old_torch, "x = 1\n")
+    copy, own = Path("checkout/aten/src/ATen/native/RNN.cpp"), Path("own.h")
+    copy.parent.mkdir(parents=True)
+    for each in (copy, own):
+        each.write_text("int x;\n")
+    advice = f'in use, {source}. Use the file there, or give a checkout as "source".'
+    assert editor.break_at(copy, "int")[0]["message"].endswith(advice)
+    assert "own.h is not PyTorch's" in editor.break_at(own, "int")[0]["message"]
 
 
 @pytest.mark.slow

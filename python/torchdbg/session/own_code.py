@@ -31,7 +31,7 @@ class OwnCode:
         if path.suffix not in _SUFFIXES:
             return None
         if path.is_file():
-            return None if _is_torchs(path.resolve()) else path.resolve()
+            return None if is_torchs(path.resolve()) else path.resolve()
         loaded = self._extensions.among(Modules(pid).all)
         files = [*(file for _, each in loaded for file in each.sources), *self._nearby(*_SUFFIXES)]
         return next((file for file in files if file.parts[-len(path.parts) :] == path.parts), None)
@@ -66,7 +66,7 @@ class OwnCode:
     def _nearby(self, *suffixes: str) -> Iterator[Path]:
         """Up to two folders below the script's and the working one, the nearest first."""
         tops = dict.fromkeys([*([self._script.parent] if self._script else []), Path.cwd()])
-        folders = [each for each in tops if not _is_torchs(each / "any")]
+        folders = [each for each in tops if not is_torchs(each / "any")]
         for _ in range(3):
             entries = [each for folder in folders for each in _listing(folder)]
             yield from (
@@ -89,6 +89,6 @@ def _may_hold_own_code(path: Path) -> bool:
     return is_folder and not any(map(os.path.exists, others)) and path != cache.root()
 
 
-def _is_torchs(file: Path) -> bool:
+def is_torchs(file: Path) -> bool:
     is_generated = file.is_relative_to(cache.root().resolve())
     return is_generated or any((each / "aten/src/ATen").is_dir() for each in file.parents)

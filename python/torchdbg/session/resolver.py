@@ -4,7 +4,7 @@ import ast
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from torchdbg.errors import TorchdbgError
+from torchdbg.errors import Cancelled, TorchdbgError
 from torchdbg.operators import python_names
 from torchdbg.operators.catalog import could_name_operator
 from torchdbg.operators.conditions import read_expression
@@ -22,7 +22,7 @@ from torchdbg.session.breakpoints import (
 from torchdbg.session.context import Context
 from torchdbg.session.events import Note
 from torchdbg.session.locations import Location
-from torchdbg.session.own_code import OwnCode
+from torchdbg.session.own_code import OwnCode, is_torchs
 from torchdbg.session.python_source import PythonSource
 from torchdbg.symbols.binary import Binary, open_binary
 from torchdbg.symbols.functions import find_functions, near_names
@@ -63,14 +63,14 @@ class Resolver:
         if own := self._own.file(name, pid):
             return own
         # Of several files with the name, the one that is being looked at or edited.
-        files, wanted = self._lines.workshop.files(name), self._lines.in_use
+        files, wanted = self._torchs_files(name), self._lines.in_use
         return min(files, key=lambda file: file not in wanted)
 
     def file_to_compile(self, name: str, pid: int) -> Path | None:
         """The file of torch's that a breakpoint in this one would have to wait for."""
         if not name.endswith(NATIVE_SUFFIXES) or self._own.file(name, pid):
             return None
-        file = self._lines.workshop.files(name)[0]
+        file = self._torchs_files(name)[0]
         return None if file in self._lines.in_use else file
 
     # Python.
@@ -141,8 +141,23 @@ class Resolver:
             raise _no_code(file, line, code)
         return ExtensionLine(file, line)
 
+    def _torchs_files(self, name: str) -> list[Path]:
+        try:
+            return self._lines.workshop.files(name)
+        except TorchdbgError as error:
+            path = Path(name)
+            if isinstance(error, Cancelled) or not (path.is_absolute() and path.is_file()):
+                raise
+            if not is_torchs(path.resolve()):
+                text = f"{path.name} is not PyTorch's, and of your own only .cpp files get lines"
+                raise TorchdbgError(f"{text}. Break on one of its functions.") from error
+            raise TorchdbgError(
+                f"{name} is outside the source in use, {self._lines.workshop.tree.root}. "
+                "Use the file there, or pass --source DIR."
+            ) from error
+
     def _native_line(self, name: str, line: int) -> NativeLine:
-        files = self._lines.workshop.files(name)
+        files = self._torchs_files(name)
         failures: list[TorchdbgError] = []
         for file in files:
             try:
