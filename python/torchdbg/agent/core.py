@@ -6,6 +6,7 @@ objects runs on the parked thread.
 
 import _thread
 import contextlib
+import itertools
 import json
 import os
 import sys
@@ -217,13 +218,17 @@ class Agent:
 
     def _serve(self, ended: list[FrameType] | None) -> None:
         raised: BaseException | None = None
+        taken: list[Message] = []
         while self._link is not None:
             try:
-                request = self._requests.get()
+                # In one C call, since a signal handler that raised as get() returned would lose it.
+                if not taken:
+                    taken.extend(itertools.islice(iter(self._requests.get, None), 1))
             except BaseException as error:  # noqa: BLE001
                 # From one of the script's signal handlers. It belongs to the script.
                 raised = error
                 continue
+            request = taken.pop()
             if request["type"] in ("resume", "gone"):
                 break
             try:
