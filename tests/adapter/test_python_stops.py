@@ -58,6 +58,17 @@ def main(shared="local"):
     print("done")
 main()
 """
+FREEING = """\
+import gc
+gc.disable()
+class Held:
+    def __del__(self): print("freed")
+def hold():
+    held = Held()
+    return 1
+hold()
+print("after")
+"""
 ERRORS = """\
 import json, threading
 def parse(text):
@@ -220,3 +231,12 @@ def test_endless_recursion_stops_in_the_scripts_own_frame(launch, each_python):
     assert editor.top["name"] == "again"
     assert int(editor.value("n")) > 900
     assert editor.run_to_end() == 1
+
+
+def test_a_stop_keeps_nothing_alive(launch, each_python):
+    editor = launch(each_python, FREEING)
+    editor.break_at("main.py", "return")
+    editor.go("configurationDone")
+    assert editor.value("held") == editor.scope()["held"]["value"]
+    assert editor.run_to_end() == 0
+    assert editor.output == "freed\nafter\n"

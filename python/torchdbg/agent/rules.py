@@ -7,7 +7,7 @@ from types import CodeType, FrameType, TracebackType
 from typing import Any
 
 from . import evaluation
-from .plumbing import EVALUATION_FILE, plumbing_kind
+from .plumbing import AGENT_FOLDER, EVALUATION_FILE, plumbing_kind
 from .texts import error_text
 
 _COROUTINE = 0x80 | 0x200
@@ -19,6 +19,9 @@ def frames_of(thread: int) -> list[FrameType]:
     """A thread's frames, oldest first. A frame's depth is its place here, counted from 1."""
     frames = []
     frame: FrameType | None = sys._current_frames().get(thread)
+    # With our own newest frames the list would be in a cycle, and keep the script's tensors alive.
+    while frame is not None and frame.f_code.co_filename.startswith(AGENT_FOLDER):
+        frame = frame.f_back
     while frame is not None:
         frames.append(frame)
         frame = frame.f_back
