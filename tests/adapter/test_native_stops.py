@@ -1,5 +1,6 @@
 """Stops in C++ on a wheel with no source."""
 
+import os
 from pathlib import Path
 
 import psutil
@@ -28,6 +29,28 @@ print("ready", flush=True)
 x = torch.ones(2, 2)
 for line in sys.stdin:
     print("sum", torch.mm(x, x).sum().item(), flush=True)
+"""
+THREADS = """\
+import threading
+def spin(name):
+    print("spinning", threading.get_native_id(), "now")
+    while not done:
+        pass
+done = False
+thread = threading.Thread(target=spin, args=["other"])
+thread.start()
+thread.join()
+"""
+# As in MKL's kernels and in generated code, there is no telling where this function returns to.
+UNWINDLESS = """\
+import ctypes, mmap, os
+write_then_read = "57 bf01000000 b801000000 0f05 5f 31c0 0f05 c3"
+code = mmap.mmap(-1, 4096, prot=mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC)
+code.write(bytes.fromhex(write_then_read))
+function = ctypes.CFUNCTYPE(None)(ctypes.addressof(ctypes.c_char.from_buffer(code)))
+function(os.open("gate", os.O_RDWR), ctypes.create_string_buffer(b"inside"), 6)
+while True:
+    pass
 """
 
 
@@ -84,10 +107,13 @@ def test_operators_functions_watches_and_errors(launch, new_torch):
         "dataBreakpointInfo", variablesReference=small["variablesReference"], name="[2]"
     )
     editor.ask("setDataBreakpoints", breakpoints=[{"dataId": info["dataId"]}])
+    editor.ask("setExpression", expression="small[2]", value="1")
     stop = editor.go("continue")
     assert stop["reason"] == "data breakpoint"
-    assert stop["text"].startswith("small[2] changed from 0.0 to 5.0, in aten::")
+    assert stop["text"].startswith("small[2] changed from 1.0 to 5.0, in aten::")
     editor.ask("setDataBreakpoints", breakpoints=[])
+    again = editor.ask("setDataBreakpoints", breakpoints=[{"dataId": info["dataId"]}])
+    assert "may have been freed" in again["breakpoints"][0]["message"]
 
     assert editor.go("continue")["reason"] == "exception"
     info = editor.ask("exceptionInfo", threadId=editor.thread)
@@ -100,13 +126,51 @@ def test_operators_functions_watches_and_errors(launch, new_torch):
     assert editor.run_to_end() == 0
 
 
+def test_each_thread_is_paused_before_it_is_looked_at(launch, new_torch):
+    editor = launch(new_torch, THREADS)
+    editor.ask("configurationDone")
+    editor.await_output("now")
+    other = editor.thread = int(editor.output.split()[1])
+    assert editor.go("pause")["threadId"] == other
+    editor.break_at("main.py", "pass")
+    assert editor.go("continue")["threadId"] == other
+
+    for command in ("stackTrace", "next"):
+        assert "that thread is running" in editor.refusal(command, threadId=editor.pid)
+    editor.thread = editor.pid
+    stop = editor.go("pause")
+    assert (stop["threadId"], stop["allThreadsStopped"]) == (editor.pid, True)
+    assert editor.frames()[-1]["name"] == "<module>"
+    refusal = editor.refusal("evaluate", expression="done = True", context="repl")
+    assert refusal == "statements run only in a Python stop. Step Out leads to one."
+    assert editor.go("continue")["threadId"] == other
+    assert editor.value("name.upper()") == "'OTHER'"
+    editor.value("done = True", "repl")
+    assert editor.run_to_end() == 0
+
+
+def test_a_step_from_a_stack_that_is_cut_short_stops_in_python(launch, new_torch):
+    os.mkfifo("gate")
+    editor = launch(new_torch, UNWINDLESS)
+    editor.ask("configurationDone")
+    editor.await_output("inside")
+    editor.go("pause")
+    assert any("cut short" in each["name"] for each in editor.frames())
+    editor.ask("next", threadId=editor.thread)
+    assert "runs on" not in editor.output
+    Path("gate").write_text("go")
+    assert editor.await_stop()["reason"] == "step"
+    assert editor.top["line"] >= line_of("main.py", "while")
+
+
 def test_attach_pause_and_let_go(editor, new_torch):
     Path("busy.py").write_text(BUSY)
     target = Piped(new_torch, "busy.py")
     try:
         target.expect("ready")
         editor.begin("attach", processId=str(target.pid))
-        assert "cannot stop in Python" in editor.break_at("busy.py", "sum")[0]["message"]
+        refusal = editor.break_at("busy.py", "sum")[0]["message"]
+        assert refusal.endswith("cannot stop in Python. For that, launch the script instead.")
         filters = editor.ask("setExceptionBreakpoints", filters=["uncaught", "thrown"])
         assert [each["verified"] for each in filters["breakpoints"]] == [False, True]
         editor.break_in("aten::mm")

@@ -33,6 +33,42 @@ def main():
     print("done", many[0])
 main()
 """
+AWKWARD = """\
+import unittest.mock, weakref
+class Proxy:
+    @property
+    def __class__(self): raise RuntimeError("outside of a context")
+class Leaving:
+    def __repr__(self): raise SystemExit
+class Lazy(dict):
+    def items(self): print("loaded")
+    values = items
+class Counted:
+    count = 0
+    def __repr__(self):
+        Counted.count += 1
+        return "c" * 98
+proxy, shared = Proxy(), "global"
+def main(shared="local"):
+    odd = [Proxy(), unittest.mock.Mock(spec=list)]
+    own, mock, leaving, dead = *odd, Leaving(), weakref.proxy(Proxy())
+    lazy, keyed, data = Lazy(a=1), {10**5000: 2}, {"train": [Counted()] * 100_000}
+    plain = [(1,), (), {2}, set(), {"k": b"v", 3: None}]
+    plain.append(plain)
+    print("done")
+main()
+"""
+FREEING = """\
+import gc
+gc.disable()
+class Held:
+    def __del__(self): print("freed")
+def hold():
+    held = Held()
+    return 1
+hold()
+print("after")
+"""
 ERRORS = """\
 import json, threading
 def parse(text):
@@ -114,7 +150,7 @@ def test_values_open_and_change(launch, each_python):
         deep = next(iter(editor.open(deep).values()))
     assert editor.value(deep["evaluateName"]) == deep["value"] == "5"
 
-    assert editor.value("inner()") == "7"
+    assert editor.value("inner()") == editor.value("breakpoint() or 7") == "7"
     assert "stopped on the way" in editor.refusal("evaluate", expression="inner()", context="repl")
     editor.await_stop()
     assert editor.top["name"] == "inner"
@@ -124,12 +160,32 @@ def test_values_open_and_change(launch, each_python):
     frame = editor.top["id"]
     offered = editor.ask("completions", frameId=frame, text="'😀', trap.po)", column=14)["targets"]
     assert offered == [{"label": "point"}]
-    editor.value("many[0] = 40", "repl")
+    editor.value("    many[0] = 4\n    many[0] *= 10", "repl")
     assert editor.ask("setExpression", frameId=frame, expression="many[0]", value="many[0] + 2")
     assert "ZeroDivisionError" in editor.refusal("evaluate", expression="1 / 0", frameId=frame)
     assert editor.run_to_end() == 0
     assert "done 42" in editor.output
     assert "a property ran" not in editor.output
+
+
+def test_awkward_objects_hide_nothing_and_cost_little(launch, new_torch):
+    editor = launch(new_torch, AWKWARD)
+    editor.break_at("main.py", "done")
+    editor.go("configurationDone")
+    variables = editor.scope()
+    assert "Proxy object" in variables["own"]["value"]
+    assert "Mock spec" in variables["mock"]["value"]
+    assert "weakproxy" in variables["dead"]["value"]
+    assert "repr raised SystemExit" in variables["leaving"]["value"]
+    assert variables["plain"]["value"] == editor.value("repr(plain)").strip('"')
+    assert editor.open(variables["lazy"])["'a'"]["value"] == "1"
+    assert [each["value"] for each in editor.open(variables["keyed"]).values()] == ["2"]
+    assert int(editor.value("Counted.count")) < 1000
+    assert "loaded" not in editor.output
+
+    outer = editor.scope("Globals")
+    assert outer["proxy"]["evaluateName"] == "proxy"
+    assert (outer["shared"]["value"], outer["shared"].get("evaluateName")) == ("'global'", None)
 
 
 def test_uncaught_exceptions_stop_in_the_frames_that_they_ended(launch, each_python):
@@ -164,3 +220,23 @@ def test_a_raised_exception_stops_once_in_the_users_code(launch, each_python):
     assert editor.value("text") == "'[['"
     editor.ask("setExceptionBreakpoints", filters=[])
     assert editor.run_to_end() == 1
+
+
+def test_endless_recursion_stops_in_the_scripts_own_frame(launch, each_python):
+    editor = launch(each_python, "def again(n):\n    again(n + 1)\nagain(0)\nprint('never')\n")
+    editor.ask("setExceptionBreakpoints", filters=["uncaught", "raised"])
+    editor.break_at("main.py", "never")
+    editor.go("configurationDone")
+    assert editor.ask("exceptionInfo", threadId=editor.thread)["breakMode"] == "unhandled"
+    assert editor.top["name"] == "again"
+    assert int(editor.value("n")) > 900
+    assert editor.run_to_end() == 1
+
+
+def test_a_stop_keeps_nothing_alive(launch, each_python):
+    editor = launch(each_python, FREEING)
+    editor.break_at("main.py", "return")
+    editor.go("configurationDone")
+    assert editor.value("held") == editor.scope()["held"]["value"]
+    assert editor.run_to_end() == 0
+    assert editor.output == "freed\nafter\n"

@@ -6,6 +6,7 @@ objects runs on the parked thread.
 
 import _thread
 import contextlib
+import itertools
 import json
 import os
 import sys
@@ -17,6 +18,7 @@ from . import dynamo, evaluation, exceptions, patching, runtime
 from .hooks import ImportWatcher
 from .link import Link, Message
 from .rules import Rules, frames_of
+from .texts import error_text
 from .tracing import make_tracer
 
 _NO_STATE: Message = {
@@ -87,7 +89,8 @@ class Agent:
         hook = sys.breakpointhook
 
         def stop_here(*_arguments: object, header: str | None = None, **_options: object) -> None:
-            self._stop("call", sys._getframe(1), detail=header and str(header))
+            if _thread.get_ident() not in self._busy:  # As it is in a watch, or in a repr for us.
+                self._stop("call", sys._getframe(1), detail=header and str(header))
 
         def patch(pdb: ModuleType) -> None:
             vars(pdb)["set_trace"] = stop_here
@@ -169,6 +172,8 @@ class Agent:
     def _on_raise(
         self, frame: FrameType, error: BaseException, traceback: TracebackType | None
     ) -> None:
+        if issubclass(type(error), RecursionError):
+            return  # Our own calls would raise another.
         if _thread.get_ident() not in self._busy and self._evaluating != _thread.get_ident():
             with _Marked(self._busy, True):
                 passed = exceptions.entries(traceback)
@@ -176,7 +181,7 @@ class Agent:
                     self._stop("exception", frame, raised=exceptions.facts("raised", error, passed))
 
     def _on_uncaught(self, error: BaseException) -> None:
-        passed = exceptions.entries(error.__traceback__)
+        passed = exceptions.scripts_own(error.__traceback__)
         if passed and "uncaught" in self._rules.catches:
             with _Marked(self._busy, True):
                 raised = exceptions.facts("uncaught", error, passed)
@@ -213,19 +218,23 @@ class Agent:
 
     def _serve(self, ended: list[FrameType] | None) -> None:
         raised: BaseException | None = None
+        taken: list[Message] = []
         while self._link is not None:
             try:
-                request = self._requests.get()
+                # In one C call, since a signal handler that raised as get() returned would lose it.
+                if not taken:
+                    taken.extend(itertools.islice(iter(self._requests.get, None), 1))
             except BaseException as error:  # noqa: BLE001
                 # From one of the script's signal handlers. It belongs to the script.
                 raised = error
                 continue
+            request = taken.pop()
             if request["type"] in ("resume", "gone"):
                 break
             try:
                 reply = {"value": self._answer(request, ended)}
             except BaseException as error:  # noqa: BLE001 - even SystemExit is only an answer
-                reply = {"error": evaluation.error_text(error)}
+                reply = {"error": error_text(error)}
             self._send({"type": "reply", "id": request["id"], **reply})
         self._describer.kept.clear()
         if raised is not None:

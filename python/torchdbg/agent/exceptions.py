@@ -6,7 +6,9 @@ from types import FrameType, ModuleType, TracebackType
 from typing import Any
 
 from .hooks import ImportWatcher
+from .plumbing import AGENT_FOLDER
 from .runtime import Runtime
+from .texts import message_of
 
 _LONGEST_TEXT = 20_000
 
@@ -20,6 +22,12 @@ def entries(traceback: TracebackType | None) -> list[TracebackType]:
     return found
 
 
+def scripts_own(traceback: TracebackType | None) -> list[TracebackType]:
+    """A RecursionError or a Ctrl-C can strike inside our tracing."""
+    passed = entries(traceback)
+    return [e for e in passed if not e.tb_frame.f_code.co_filename.startswith(AGENT_FOLDER)]
+
+
 def frame_facts(frame: FrameType, line: int | None, depth: int) -> dict[str, object]:
     code = frame.f_code
     function = getattr(code, "co_qualname", code.co_name)
@@ -28,16 +36,12 @@ def frame_facts(frame: FrameType, line: int | None, depth: int) -> dict[str, obj
 
 def facts(catch: str, error: BaseException, passed: list[TracebackType]) -> dict[str, object]:
     """`passed` is where the exception has been, oldest first."""
-    try:
-        message = str(error)[:_LONGEST_TEXT]
-    except Exception:  # noqa: BLE001 - any __str__ may fail in any way
-        message = "<its str() raised an error>"
     frames = [frame_facts(each.tb_frame, each.tb_lineno, n) for n, each in enumerate(passed, 1)]
     lines = (f'  File "{f["file"]}", line {f["line"]}, in {f["function"]}\n' for f in frames)
     return {
         "catch": catch,
         "type": type(error).__qualname__,
-        "message": message,
+        "message": message_of(error)[:_LONGEST_TEXT],
         "traceback": "".join(lines)[-_LONGEST_TEXT:],
         "frames": frames if catch == "uncaught" else [],
     }

@@ -12,6 +12,7 @@ from torchdbg.dap.connection import Connection
 from torchdbg.dap.handles import Handles
 from torchdbg.dap.progress import SESSION_WORK, Progress, is_progress
 from torchdbg.dap.streams import ScriptStreams
+from torchdbg.dap.wording import for_editor
 from torchdbg.errors import TorchdbgError, UsageError
 from torchdbg.process.interpreter import Interpreter
 from torchdbg.process.threads import thread_names
@@ -26,8 +27,8 @@ _MOST_SCANNED = 1 << 18
 
 
 class NotStopped(TorchdbgError):
-    def __init__(self) -> None:
-        super().__init__("the process is running; pause it first")
+    def __init__(self, what: str = "the process") -> None:
+        super().__init__(f"{what} is running; pause it first")
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,11 @@ class Adapter:
         if session := self._session:
             session.loop.wake()
 
+    def end(self) -> None:
+        """Have the session closed once this turn is over."""
+        if self._session and not self.ending:
+            self.ending = Ended(self._session.main.pid, None)
+
     def close(self) -> None:
         """End what we started, or let go of what we did not."""
         self.breakpoints.close()
@@ -109,6 +115,9 @@ class Adapter:
         process, tid = self.owner(arguments)
         if not process.is_stopped:
             raise NotStopped
+        # Its frames would have changed by the time that their variables were read.
+        if not process.holds(tid):
+            raise NotStopped("that thread")
         return process, tid
 
     # Wording.
@@ -135,10 +144,12 @@ class Adapter:
                 self.progress.show(SESSION_WORK, text)
             case Note(text):
                 self.progress.end(SESSION_WORK)
-                self.say(text)
+                self.say(for_editor(text))
             case Logged(pid, number, values):
                 renderer = self.renderer(self.session.processes[pid])
-                self.breakpoints.log(number, [renderer.one_line(each) for each in values])
+                self.breakpoints.log(
+                    number, [for_editor(renderer.one_line(each)) for each in values]
+                )
             case Evaluated(value, pid):
                 with contextlib.suppress(KeyError):
                     text = self.renderer(self.session.processes[pid]).one_line(value)

@@ -20,6 +20,8 @@ from torchdbg.stack.operators import with_calls
 if TYPE_CHECKING:
     from torchdbg.session.process import Process
 
+_COMMAND_ENDED = ("end-stepping-range", "location-reached", "function-finished")
+
 
 class NativeStops:
     """Lasts as long as one gdb does."""
@@ -33,6 +35,8 @@ class NativeStops:
         self.descent = Descent(process)
         self._wakeup = Wakeup(process)
         self._catch_traps: list[int] = []
+        self._paused_tid = process.pid
+        self._follows_user = False
 
     @property
     def is_stepping(self) -> bool:
@@ -42,7 +46,7 @@ class NativeStops:
         process = self._process
         native = self.native = Native(process.pid, process.launched, process.context.loop, self)
         if hold:
-            self._stop_in_main_thread(Reason.ATTACH)
+            self._stop_in_paused_thread(Reason.ATTACH)
         else:
             native.resume()
         return native
@@ -97,7 +101,9 @@ class NativeStops:
         """A step is leaving C++, past the frames whose stack lies below `base`."""
         process = self._process
         for frame in process.inspector.whole_stack(thread).frames:
-            if process.agent and frame.is_python and frame.native and frame.native.sp >= base - 1:
+            # One with no native frame lies past where the stack is cut short, as it is in MKL.
+            is_outside = frame.native is None or frame.native.sp >= base - 1
+            if process.agent and frame.is_python and is_outside:
                 process.agent.step(
                     mode, thread.ident, process.step_depth(mode, thread.ident, frame)
                 )
@@ -109,9 +115,10 @@ class NativeStops:
         self._run(thread)
 
     def follow_user_command(self) -> None:
-        """After a `gdb` command such as stepi, wherever the process comes to rest is a stop."""
+        """After a `gdb` command such as stepi, the place where it ends is a stop."""
         if self.stop and self.native and self.native.has_moved:
             self.stop = self.thread = None
+            self._follows_user = True
             self.native.follow_user_command()
 
     # Reaching one.
@@ -125,16 +132,20 @@ class NativeStops:
         frames = with_calls([process.native.unwinder.describe(top)], calls, watcher.is_stop(top.pc))
         facts["returned"] = process.inspector.if_still_true(facts.get("returned"))
         self.stop = Stopped(process.pid, reason, thread.tid, frames[0], calls=calls, **facts)
-        self.thread = thread
+        self.thread, self._follows_user = thread, False
         process.carried_result = None
         process.arrive(self.stop)
 
-    def _stop_in_main_thread(self, reason: Reason) -> None:
+    def interrupt(self, tid: int) -> None:
+        self._paused_tid = tid
+        self._process.native.interrupt()
+
+    def _stop_in_paused_thread(self, reason: Reason) -> None:
         native = self._process.native
         thread = native.stepping_thread
         if thread is None:
             threads = native.debugger.threads()
-            thread = next((each for each in threads if each.tid == native.pid), threads[0])
+            thread = next((each for each in threads if each.tid == self._paused_tid), threads[0])
         self.stop_at(reason, thread, native.unwinder.walk(thread, 1)[0][0])
 
     def on_halt(self, halt: Halt, interrupted: bool) -> None:
@@ -142,6 +153,9 @@ class NativeStops:
         process.inspector.forget()
         activity = process.placement.watcher.event_at(halt)
         is_quiet = process.python_stops.is_working_quietly(halt.thread.tid)
+        if is_quiet:
+            # Or else the next operator would be blamed for what the user has written.
+            process.placement.watches.hits(halt, activity)
         hits = () if is_quiet else self._count_and_log(halt, activity)
         if halt.signal:
             self.stop_at(Reason.SIGNAL, halt.thread, halt.top, detail=halt.signal)
@@ -152,8 +166,10 @@ class NativeStops:
             self.stop_at(
                 Reason.BREAKPOINT, halt.thread, halt.top, breakpoints=hits, changes=changes
             )
+        elif self._follows_user and halt.reason in _COMMAND_ENDED:
+            self.stop_at(Reason.STEP, halt.thread, halt.top)
         elif interrupted:
-            self._stop_in_main_thread(Reason.INTERRUPT)
+            self._stop_in_paused_thread(Reason.INTERRUPT)
         elif not self.descent.on_halt(halt, activity):
             process.native.carry_on(halt)
 
