@@ -33,6 +33,10 @@ async function complete(folder, given) {
   const besideProgram =
     typeof given.program === "string" ? path.dirname(path.resolve(given.program)) : undefined;
   return {
+    // The Debug Console would cover the script's terminal.
+    ...((given.console ?? "integratedTerminal") === "integratedTerminal" && {
+      internalConsoleOptions: "neverOpen",
+    }),
     ...given,
     cwd: given.cwd || folder?.uri.fsPath || besideProgram,
     python: given.python || (await workspaceInterpreter(folder)),

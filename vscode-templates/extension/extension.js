@@ -29,6 +29,10 @@ function activate(context) {
     commands.registerCommand("torchdbg.pickProcess", pickProcess),
     commands.registerCommand("torchdbg.openSource", openSource),
     commands.registerCommand("torchdbg.viewTensor", (clicked) => viewTensor(stops, clicked)),
+    // A view has nothing to show in a new window, and its locked group would stay there empty.
+    vscode.window.registerWebviewPanelSerializer("torchdbg.tensor", {
+      deserializeWebviewPanel: async (panel) => panel.dispose(),
+    }),
   );
 }
 

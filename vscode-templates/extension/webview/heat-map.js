@@ -133,8 +133,8 @@ function inBlock({ marks, shades, texts }, row, column) {
 }
 
 /** @param {Body} body */
-function legend({ map: { range, diverging } }) {
-  const keys = MARKS.map((mark) => {
+function legend({ dtype, map: { range, diverging } }) {
+  const keys = (/float|complex/.test(dtype) ? MARKS : []).map((mark) => {
     const sample = make("canvas");
     drawMark(prepare(sample, 12, 12), mark, 6, 6, 12);
     return make("span", {}, sample, mark.name);

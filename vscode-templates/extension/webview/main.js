@@ -24,7 +24,7 @@ let asked;
 let shown;
 /** @type {import("./protocol").Status} */
 let status = { state: "loading" };
-let turn = 0;
+let turn = -1;
 let name = "";
 let isCurrent = false;
 let hasMoved = false;
@@ -119,6 +119,8 @@ function pointAtChosen() {
 }
 
 addEventListener("message", ({ data }) => {
+  // A status can come twice while the page loads.
+  if (data.status && data.turn === turn && data.status.state === status.state) return;
   const query = asked;
   asked = undefined;
   if (data.status) {
@@ -136,7 +138,7 @@ addEventListener("message", ({ data }) => {
     }
     need();
   }
-  sayStatus(status, !!shown);
+  sayStatus(asked && !isCurrent ? { state: "loading" } : status, !!shown);
   byId("controls").toggleAttribute("disabled", status.state !== "stopped");
   byId("picture").toggleAttribute("disabled", !isCurrent);
 });
