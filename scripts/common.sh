@@ -89,12 +89,27 @@ need_demo_torch() {
   echo "$python"
 }
 
-# need_test_environments: torchdbg, and each torch that the tests debug.
+# need_editor: VS Code as a server, and a browser to drive it in.
+need_editor() {
+  local version=4.114.0 home=$TORCHDBG_DEV/code-server
+  if [ "$(cat "$home/.ready" 2>/dev/null)" != $version ]; then
+    command -v micromamba >/dev/null || die "micromamba is needed, for conda-forge's code-server."
+    say "installing code-server in $home"
+    micromamba create -q -y -p "$home" --override-channels -c conda-forge code-server=$version >&2
+    echo $version >"$home/.ready"
+  fi
+  command -v chromium >/dev/null || install_packages chromium fonts-dejavu-core
+}
+
+# need_test_environments: torchdbg, the editor, and each torch that the tests debug.
 need_test_environments() {
   local versions python stamp packages=(expecttest ninja packaging setuptools)
   need_torchdbg '[dev]'
   need_programs git:git setpriv:util-linux
   need_node_packages
+  # It overlaps with torch's downloads. If those fail, it is still not left running.
+  trap wait EXIT
+  need_editor &
   for versions in 2.6.0:3.11 2.6.0:3.12 2.13.0:3.11; do
     python=$(need_torch "${versions%:*}" "${versions#*:}") || exit
     # These are for PyTorch's operator samples, and for building extensions.
@@ -103,6 +118,8 @@ need_test_environments() {
     "$python" -m pip install -q --disable-pip-version-check "${packages[@]}" >&2
     echo "${packages[*]}" >"$stamp"
   done
+  wait $!
+  trap - EXIT
 }
 
 # need_conda_torch TORCH_VERSION: conda-forge's build, which has another compiler, ABI and layout.

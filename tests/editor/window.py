@@ -1,0 +1,125 @@
+"""Using the editor's window as a person does. Each action waits until it has had its effect."""
+
+import json
+import re
+
+from playwright.sync_api import expect
+
+
+def exactly(text):
+    return re.compile(rf"^\s*{re.escape(text)}\s*$")
+
+
+class Window:
+    def __init__(self, page, server):
+        self.page, self.server = page, server
+        self.keys = page.keyboard
+        self.quick_input = page.locator(".quick-input-widget input.input")
+        self.toolbar = page.locator(".debug-toolbar")
+        self.frames = page.locator(".debug-call-stack .stack-frame .label")
+        self.terminal = page.locator(".terminal-wrapper.active .xterm-rows")
+        self.dialog = page.locator(".monaco-dialog-box")
+        self.code = page.locator(".editor-group-container").first
+
+    def show_debug_view(self):
+        """Until it offers to start, the editor knows no debugger and ignores F5 and F9."""
+        self.page.get_by_role("tab", name=re.compile("^Run and Debug")).click()
+        welcome = self.page.locator(".welcome-view .monaco-button:not(.disabled)")
+        offer = welcome.filter(has_text="Run and Debug")
+        offer.or_(self.page.locator(".start-debug-action-item")).first.wait_for()
+
+    def start(self):
+        self.code.locator(".tab.active").click()
+        self.keys.press("F5")
+
+    def choice(self, label):
+        name = self.page.locator(".label-name", has_text=exactly(label))
+        return self.page.locator(".quick-input-list .monaco-list-row", has=name).first
+
+    def pick(self, typed, label):
+        self.quick_input.fill(typed)
+        self.choice(label).click()
+
+    def command(self, title):
+        self.page.locator(".command-center-center").click()
+        self.pick(f">{title}", title)
+
+    def answer(self, question, text):
+        expect(self.page.locator(".quick-input-title")).to_have_text(question)
+        self.quick_input.fill(text)
+        self.keys.press("Enter")
+
+    def go_to(self, line):
+        self.page.locator(".command-center-center").click()
+        self.quick_input.fill(f":{line}")
+        expect(self.page.locator(".quick-input-list")).to_contain_text(f"line {line}")
+        self.keys.press("Enter")
+        self.expect_cursor(line)
+
+    def open(self, name):
+        self.page.locator(".command-center-center").click()
+        self.pick(name, name)
+        self.expect_tab(name)
+
+    def expect_tab(self, name):
+        expect(self.code.locator(".tab.active .label-name")).to_have_text(name)
+
+    def expect_cursor(self, line):
+        expect(self.page.locator('[id="status.editor.selection"]')).to_contain_text(f"Ln {line},")
+
+    def break_at(self, line):
+        self.go_to(line)
+        self.keys.press("F9")
+        self.code.locator('.glyph-margin-widgets [class*="debug-breakpoint"]').first.wait_for()
+
+    def messages(self):
+        log = self.server.dap_log
+        # The last line may be half written.
+        lines = log.read_text().split("\n")[:-1] if log.exists() else []
+        return [json.loads(line)["message"] for line in lines]
+
+    def responses(self, command):
+        found = (each for each in self.messages() if each["type"] == "response")
+        return [each for each in found if each["command"] == command]
+
+    def expect_stop(self, function, tab, line=None):
+        """The page in view has the arrow that only the top frame gets."""
+        self.expect_tab(tab)
+        if line:
+            self.expect_cursor(line)
+        self.code.locator(".codicon-debug-stackframe").wait_for()
+        expect(self.frames.first).to_have_text(function)
+
+    def press(self, button):
+        """Keys would go to the terminal or a view, if one had just taken the focus."""
+        self.toolbar.get_by_role("button", name=re.compile(rf"^{button} \(")).click()
+
+    def variable(self, name, pane=".debug-variables"):
+        label = self.page.locator(".name", has_text=re.compile(rf"^{re.escape(name)}( =|:)?\s*$"))
+        return self.page.locator(f"{pane} .monaco-list-row", has=label).first
+
+    def menu(self, row, item):
+        row.click(button="right")
+        entry = self.page.get_by_role("menuitem", name=item)
+        # A menu ignores clicks in its first moments, but not keys.
+        entry.hover()
+        self.keys.press("Enter")
+
+    def tensor_view(self):
+        """The page of the one view that is visible."""
+        outer = self.page.locator("iframe.webview.ready").filter(visible=True).content_frame
+        return outer.frame_locator("#active-frame")
+
+    def view_tensor(self, expression):
+        self.command("torchdbg: View Tensor")
+        self.answer("View Tensor", expression)
+        expect(self.page.locator(".tab.active .label-name").last).to_have_text(expression)
+        view = self.tensor_view()
+        expect(view.locator("#name")).to_have_text(expression)
+        return view
+
+    def stop(self):
+        running = self.server.debugger_processes()
+        self.press("Stop")
+        expect(self.toolbar).to_be_hidden()
+        return running
