@@ -6,10 +6,9 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from editor.server import Server
-from editor.window import Window
+from editor.window import PATIENCE, Window
 
-# A step may have to wait for a compile on a busy machine.
-PATIENCE_MS = 240_000
+PATIENCE_MS = 1000 * PATIENCE
 
 
 @pytest.fixture
@@ -49,7 +48,7 @@ def open_window(server, workspace, tmp_path):
             page.goto(f"{address}/?{urlencode({'folder': workspace, 'payload': payload})}")
             window = Window(page, server)
             window.expect_tab(file)
-            window.show_debug_view()
+            window.wait_for_debuggers()
             return window
 
         yield open_window

@@ -16,6 +16,7 @@ import harness
 INSTALLED = environments.HOME / "code-server"
 SETTINGS = {
     "chat.disableAIFeatures": True,
+    "debug.openDebug": "openOnSessionStart",
     "editor.minimap.enabled": False,
     "extensions.autoCheckUpdates": False,
     "extensions.autoUpdate": False,
@@ -61,6 +62,11 @@ class Server:
         (home / ".bashrc").write_text("PS1='$ '\n")
         self.process = None
 
+    def set_up(self, workspace, *options):
+        done = harness.run("vscode", *options, cwd=workspace, env=self.environment)
+        assert done.status == 0, done
+        assert f"installed the extension with {self.command}" in done.text
+
     def start(self, settings):
         """Return its address."""
         file = self.home / "data" / "User" / "settings.json"
@@ -78,12 +84,12 @@ class Server:
             log.writelines(lines)
 
     def debugger_processes(self):
-        """The adapter, gdb, the script and their helpers, even those that have been orphaned."""
-        found = []
+        """The adapter, gdb, the script and their helpers, even orphans, each with its program."""
+        found = {}
         for process in self._processes():
             with contextlib.suppress(psutil.Error):
-                if re.match(r"python|gdb|torchdbg", os.path.basename(process.exe())):
-                    found.append(process)
+                if program := re.match("python|gdb", os.path.basename(process.exe())):
+                    found[process] = program[0]
         return found
 
     def _processes(self):

@@ -1,9 +1,16 @@
 """Using the editor's window as a person does. Each action waits until it has had its effect."""
 
 import json
+import os
 import re
+import time
 
+from playwright.sync_api import TimeoutError as Timeout
 from playwright.sync_api import expect
+
+# In seconds. A step may have to wait for a compile on a busy machine.
+PATIENCE = int(os.environ.get("TORCHDBG_TEST_PATIENCE", "300"))
+GLANCE_MS = 4000
 
 
 def exactly(text):
@@ -21,15 +28,14 @@ class Window:
         self.dialog = page.locator(".monaco-dialog-box")
         self.code = page.locator(".editor-group-container").first
 
-    def show_debug_view(self):
-        """Until it offers to start, the editor knows no debugger and ignores F5 and F9."""
-        self.page.get_by_role("tab", name=re.compile("^Run and Debug")).click()
-        welcome = self.page.locator(".welcome-view .monaco-button:not(.disabled)")
-        offer = welcome.filter(has_text="Run and Debug")
-        offer.or_(self.page.locator(".start-debug-action-item")).first.wait_for()
+    def wait_for_debuggers(self):
+        """Until it has the extensions, the editor ignores F5 and F9."""
+        self.offer(">Debug: Start Debugging", "Debug: Start Debugging")
+        self.keys.press("Escape")
 
     def start(self):
         self.code.locator(".tab.active").click()
+        self.code.locator(".monaco-editor.focused").wait_for()
         self.keys.press("F5")
 
     def choice(self, label):
@@ -40,9 +46,20 @@ class Window:
         self.quick_input.fill(typed)
         self.choice(label).click()
 
+    def offer(self, typed, label):
+        """The list is made as it opens, and closes if anything takes the focus: so ask anew."""
+        deadline = time.monotonic() + PATIENCE
+        while True:
+            self.page.locator(".command-center-center").dispatch_event("click")
+            try:
+                self.quick_input.fill(typed, timeout=GLANCE_MS)
+                self.choice(label).wait_for(timeout=GLANCE_MS)
+                return self.choice(label)
+            except Timeout:
+                assert time.monotonic() < deadline, f"the editor does not offer {label}"
+
     def command(self, title):
-        self.page.locator(".command-center-center").click()
-        self.pick(f">{title}", title)
+        self.offer(f">{title}", title).click()
 
     def answer(self, question, text):
         expect(self.page.locator(".quick-input-title")).to_have_text(question)
@@ -55,10 +72,10 @@ class Window:
         expect(self.page.locator(".quick-input-list")).to_contain_text(f"line {line}")
         self.keys.press("Enter")
         self.expect_cursor(line)
+        self.code.locator(".monaco-editor.focused").wait_for()
 
     def open(self, name):
-        self.page.locator(".command-center-center").click()
-        self.pick(name, name)
+        self.offer(name, name).click()
         self.expect_tab(name)
 
     def expect_tab(self, name):
@@ -71,6 +88,12 @@ class Window:
         self.go_to(line)
         self.keys.press("F9")
         self.code.locator('.glyph-margin-widgets [class*="debug-breakpoint"]').first.wait_for()
+
+    def break_in(self, function):
+        self.command("Add Function Breakpoint")
+        self.page.locator(".debug-breakpoints input[type=text]").fill(function)
+        self.keys.press("Enter")
+        expect(self.page.locator(".debug-breakpoints")).to_contain_text(function)
 
     def messages(self):
         log = self.server.dap_log

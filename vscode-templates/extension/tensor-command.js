@@ -2,7 +2,7 @@
 
 const vscode = require("vscode");
 const { TensorPanel } = require("./tensor-panel");
-const { Subject, stack } = require("./tensor-subject");
+const { Subject } = require("./tensor-subject");
 
 /** @typedef {{name: string, evaluateName?: string, variablesReference: number}} Variable */
 
@@ -19,9 +19,7 @@ async function viewTensor(stops, clicked) {
   if (!variable) return;
 
   // The process may have moved while the user typed.
-  const { session, threadId, frameId } = focusedFrame(stops);
-  const frames = await stack(session, threadId);
-  const frame = frames.find(({ id }) => id === frameId) ?? frames[0];
+  const { session, frame } = focusedFrame(stops);
   const { name, evaluateName, variablesReference } = variable;
   const subject = new Subject(evaluateName || name, evaluateName, frame);
 
@@ -37,14 +35,11 @@ async function viewTensor(stops, clicked) {
 /** @param {import("./stops").Stops} stops */
 function focusedFrame(stops) {
   const item = vscode.debug.activeStackItem;
-  if (
-    !(item instanceof vscode.DebugStackFrame) ||
-    item.session.type !== "torchdbg" ||
-    stops.of(item.session).state !== "stopped"
-  ) {
-    throw new Error("A tensor can be viewed only at a stop. Pause, or run to a breakpoint.");
+  if (item instanceof vscode.DebugStackFrame) {
+    const frame = stops.frame(item);
+    if (frame) return { session: item.session, frame };
   }
-  return item;
+  throw new Error("A tensor can be viewed only at a stop. Pause, or run to a breakpoint.");
 }
 
 /** @returns {Promise<Variable | undefined>} */

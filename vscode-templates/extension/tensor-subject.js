@@ -22,7 +22,8 @@ class Subject {
    * @param {number} threadId
    */
   async frameIn(session, threadId) {
-    const frames = await stack(session, threadId);
+    /** @type {Frame[]} */
+    const frames = (await session.customRequest("stackTrace", { threadId })).stackFrames;
     return frames.find((frame) => isSameFunction(frame, this.home)) ?? frames[0];
   }
 
@@ -49,15 +50,6 @@ class Subject {
 }
 
 /**
- * @param {Session} session
- * @param {number} threadId
- * @returns {Promise<Frame[]>}
- */
-async function stack(session, threadId) {
-  return (await session.customRequest("stackTrace", { threadId })).stackFrames;
-}
-
-/**
  * @param {Frame} one
  * @param {Frame} other
  */
@@ -65,4 +57,4 @@ function isSameFunction(one, other) {
   return one.name === other.name && one.source?.path === other.source?.path;
 }
 
-module.exports = { Subject, stack };
+module.exports = { Subject };
