@@ -1,5 +1,6 @@
 // Completing a debug configuration before its session starts.
 
+const fs = require("node:fs");
 const path = require("node:path");
 const vscode = require("vscode");
 const { workspaceInterpreter } = require("./interpreter");
@@ -8,20 +9,25 @@ const manifest = require("./package.json");
 const DEFAULTS = manifest.contributes.debuggers[0].initialConfigurations;
 
 /**
- * F5 without a launch.json gives an empty configuration.
- * @param {vscode.WorkspaceFolder | undefined} _folder
+ * F5 without a launch.json gives an empty configuration. And after a step the current file is
+ * often C++ or torch's own Python: then the last script is the one meant.
+ * @param {vscode.Memento} memory
  * @param {vscode.DebugConfiguration} given
  */
-function fillEmpty(_folder, given) {
-  if (given.request) return given;
+async function chooseScript(memory, given) {
+  const configuration = given.request ? given : { ...given, ...DEFAULTS[0] };
+  if (!("program" in configuration) || configuration.program !== "${file}") return configuration;
   const document = vscode.window.activeTextEditor?.document;
-  if (document?.languageId !== "python" || document.isUntitled) {
-    throw new Error(
-      "torchdbg has no script to run. Open a saved Python file, " +
-        "or run `torchdbg vscode` to write a launch.json.",
-    );
+  const current =
+    document?.languageId === "python" && document.uri.scheme === "file" && document.uri.fsPath;
+  if (current && !/\/(site|dist)-packages\//.test(current)) {
+    await memory.update("script", current);
+    return configuration;
   }
-  return { ...given, ...DEFAULTS[0] };
+  const last = memory.get("script", "");
+  if (last && fs.existsSync(last)) return { ...configuration, program: last };
+  if (current || given.request) return configuration;
+  throw new Error("torchdbg has no script to run. Open a saved Python file, and press F5 there.");
 }
 
 /**
@@ -43,4 +49,4 @@ async function complete(folder, given) {
   };
 }
 
-module.exports = { DEFAULTS, complete, fillEmpty };
+module.exports = { DEFAULTS, chooseScript, complete };

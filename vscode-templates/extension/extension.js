@@ -18,7 +18,8 @@ function activate(context) {
       createDebugAdapterDescriptor: describeAdapter,
     }),
     debug.registerDebugConfigurationProvider("torchdbg", {
-      resolveDebugConfiguration: configuration.fillEmpty,
+      resolveDebugConfiguration: (_, given) =>
+        configuration.chooseScript(context.workspaceState, given),
       resolveDebugConfigurationWithSubstitutedVariables: configuration.complete,
     }),
     debug.registerDebugConfigurationProvider(

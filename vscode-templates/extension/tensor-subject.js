@@ -1,7 +1,7 @@
 // The tensor that a view shows, and how it is found again at a later stop.
 
 /** @typedef {import("vscode").DebugSession} Session */
-/** @typedef {{id: number, name: string, source?: {path?: string, name?: string}}} Frame */
+/** @typedef {{id: number, name: string, source?: {name?: string}}} Frame */
 /** @typedef {{variablesReference: number} | {expression: string, frameId: number}} Handle */
 
 class Subject {
@@ -50,11 +50,12 @@ class Subject {
 }
 
 /**
+ * Paths cannot be compared, since the editor turns some into URIs on their way here.
  * @param {Frame} one
  * @param {Frame} other
  */
 function isSameFunction(one, other) {
-  return one.name === other.name && one.source?.path === other.source?.path;
+  return one.name === other.name && one.source?.name === other.source?.name;
 }
 
 module.exports = { Subject };
