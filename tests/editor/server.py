@@ -29,6 +29,8 @@ SETTINGS = {
     # Then the terminal's text is in the page, and not only in pixels.
     "terminal.integrated.gpuAcceleration": "off",
     "workbench.enableExperiments": False,
+    # A tip that is left under the mouse would swallow the next click.
+    "workbench.hover.delay": 3_600_000,
     "workbench.reduceMotion": "on",
     "workbench.secondarySideBar.defaultVisibility": "hidden",
     "workbench.startupEditor": "none",

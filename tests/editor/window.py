@@ -25,6 +25,7 @@ class Window:
         self.toolbar = page.locator(".debug-toolbar")
         self.frames = page.locator(".debug-call-stack .stack-frame .label")
         self.terminal = page.locator(".terminal-wrapper.active .xterm-rows")
+        self.console = page.locator(".repl .repl-tree")
         self.dialog = page.locator(".monaco-dialog-box")
         self.code = page.locator(".editor-group-container").first
 
@@ -57,6 +58,7 @@ class Window:
                 return self.choice(label)
             except Timeout:
                 assert time.monotonic() < deadline, f"the editor does not offer {label}"
+                self.keys.press("Escape")
 
     def command(self, title):
         self.offer(f">{title}", title).click()
@@ -94,6 +96,30 @@ class Window:
         self.page.locator(".debug-breakpoints input[type=text]").fill(function)
         self.keys.press("Enter")
         expect(self.page.locator(".debug-breakpoints")).to_contain_text(function)
+
+    def watch(self, expression):
+        self.page.get_by_role("button", name="Watch Section").hover()
+        self.page.get_by_role("button", name="Add Expression").click()
+        self.page.locator(".debug-watch input[type=text]").fill(expression)
+        self.keys.press("Enter")
+        return self.variable(expression, ".debug-watch")
+
+    def log_at(self, line, message):
+        self.go_to(line)
+        self.command("Debug: Add Logpoint...")
+        self.page.locator(".breakpoint-widget .monaco-editor.focused").wait_for()
+        self.keys.insert_text(message)
+        self.keys.press("Enter")
+        self.code.locator('[class*="debug-breakpoint-log"]').wait_for()
+
+    def show_panel(self, name):
+        self.page.locator(".part.panel").get_by_role("tab", name=re.compile(f"^{name}")).click()
+
+    def evaluate(self, text):
+        self.show_panel("Debug Console")
+        self.page.locator(".repl-input-wrapper").click()
+        self.keys.insert_text(text)
+        self.keys.press("Enter")
 
     def messages(self):
         log = self.server.dap_log
