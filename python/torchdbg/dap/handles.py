@@ -1,5 +1,6 @@
 """The numbers by which the editor names frames and values. They last as long as a stop."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -27,11 +28,18 @@ class Handles:
     def __init__(self) -> None:
         self._last = 0
         self._by_process: dict[int, dict[int, object]] = {}
+        self._by_key: dict[int, dict[Hashable, int]] = {}
 
     def add(self, process: Process, thing: object) -> int:
         self._last += 1
         self._by_process.setdefault(process.pid, {})[self._last] = thing
         return self._last
+
+    def add_once(self, process: Process, thing: object, key: Hashable) -> int:
+        known = self._by_key.setdefault(process.pid, {})
+        if key not in known:
+            known[key] = self.add(process, thing)
+        return known[key]
 
     def get(self, number: int, kind: type[_T]) -> _T:
         for things in self._by_process.values():
@@ -41,3 +49,4 @@ class Handles:
 
     def forget(self, pid: int) -> None:
         self._by_process.pop(pid, None)
+        self._by_key.pop(pid, None)

@@ -67,6 +67,8 @@ def _step(mode: str, adapter: Adapter, arguments: Arguments) -> None:
         is_blind = frame and frame.line is None and process.agent is None and mode == "over"
         step = functools.partial(process.step, "out" if is_blind else mode, tid, frame)
         _when_ready(adapter, process, step)
+    # The response speaks for this thread only, and the others would still be shown as paused.
+    adapter.connection.event("continued", threadId=tid, allThreadsContinued=not adapter.shown)
 
 
 for _command, _mode in {"next": "over", "stepIn": "into", "stepOut": "out"}.items():

@@ -69,7 +69,8 @@ def _rows(adapter: Adapter, process: Process, tid: int) -> Iterator[Callable[[],
 
 def _row(adapter: Adapter, place: Place, name: str) -> Message:
     assert adapter.client is not None
-    number = adapter.handles.add(place.process, place)
+    # An editor asks for the top frame twice, and takes another number for another page.
+    number = adapter.handles.add_once(place.process, place, (place.tid, place.index, name))
     return {"id": number, "name": name, "line": 0, "column": adapter.client.first_column}
 
 
