@@ -62,6 +62,8 @@ class Server:
             "XDG_DATA_HOME": str(home / "share"),
         }
         (home / ".bashrc").write_text("PS1='$ '\n")
+        # Extensions get their environment from a login shell.
+        (home / ".profile").write_text(f"PATH={shlex.quote(self.environment['PATH'])}\n")
         self.process = None
 
     def set_up(self, workspace, *options):

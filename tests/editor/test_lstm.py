@@ -37,13 +37,12 @@ def test_from_f5_into_rnn_cpp_and_back(old_torch, workspace, server, open_window
     expect(view.locator("#status")).to_contain_text("Not available in LSTM.forward")
     check_nan_and_inf_are_marked(window.view_tensor("torch.arange(-1.0, 3).log().view(2, 2)"))
 
-    window.break_in("aten::sum")
+    window.break_in("aten::sum if shape[0] == 2")
     window.press("Continue")
     window.expect_stop("aten::sum", "aten::sum", 1)
     expect(window.code.locator(".view-lines")).to_contain_text(re.compile(r"self\s=\sfloat32"))
-
-    window.press("Continue")
     expect(window.terminal).to_contain_text("output [1, 32, 32] sum")
+
     running = window.stop()
     assert set(running.values()) == {"gdb", "python"}
     assert not harness.wait_until_gone({*running, *server.debugger_processes()})

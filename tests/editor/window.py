@@ -40,10 +40,13 @@ class Window:
         self.keys.press("F5")
 
     def choice(self, label):
-        name = self.page.locator(".label-name", has_text=exactly(label))
+        name = self.page.locator(
+            ".label-name", has_text=exactly(label) if isinstance(label, str) else label
+        )
         return self.page.locator(".quick-input-list .monaco-list-row", has=name).first
 
-    def pick(self, typed, label):
+    def pick(self, question, typed, label):
+        expect(self.page.locator(".quick-input-title")).to_have_text(question)
         self.quick_input.fill(typed)
         self.choice(label).click()
 
@@ -69,16 +72,9 @@ class Window:
         self.keys.press("Enter")
 
     def go_to(self, line):
-        self.page.locator(".command-center-center").click()
-        self.quick_input.fill(f":{line}")
-        expect(self.page.locator(".quick-input-list")).to_contain_text(f"line {line}")
-        self.keys.press("Enter")
+        self.offer(f":{line}", re.compile(rf"line {line}\b")).click()
         self.expect_cursor(line)
         self.code.locator(".monaco-editor.focused").wait_for()
-
-    def open(self, name):
-        self.offer(name, name).click()
-        self.expect_tab(name)
 
     def expect_tab(self, name):
         expect(self.code.locator(".tab.active .label-name")).to_have_text(name)
@@ -121,15 +117,12 @@ class Window:
         self.keys.insert_text(text)
         self.keys.press("Enter")
 
-    def messages(self):
-        log = self.server.dap_log
+    def requests(self, command):
+        """The arguments of each such request that the editor has sent."""
         # The last line may be half written.
-        lines = log.read_text().split("\n")[:-1] if log.exists() else []
-        return [json.loads(line)["message"] for line in lines]
-
-    def responses(self, command):
-        found = (each for each in self.messages() if each["type"] == "response")
-        return [each for each in found if each["command"] == command]
+        lines = self.server.dap_log.read_text().split("\n")[:-1]
+        sent = [each["message"] for each in map(json.loads, lines) if each["from"] == "client"]
+        return [each["arguments"] for each in sent if each.get("command") == command]
 
     def expect_stop(self, function, tab, line=None):
         """The page in view has the arrow that only the top frame gets."""
@@ -167,8 +160,9 @@ class Window:
         expect(view.locator("#name")).to_have_text(expression)
         return view
 
-    def stop(self):
+    def stop(self, button="Stop"):
+        """Return the processes that were running."""
         running = self.server.debugger_processes()
-        self.press("Stop")
+        self.press(button)
         expect(self.toolbar).to_be_hidden()
         return running
