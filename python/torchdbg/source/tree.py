@@ -1,21 +1,23 @@
 """A PyTorch source tree, and whether it is the one that a wheel was built from."""
 
+import contextlib
 import functools
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from torchdbg import cache
 from torchdbg.errors import TorchdbgError
 from torchdbg.process.torch_install import TorchInstall
-from torchdbg.source import folders
+from torchdbg.source import debug_info, folders
 from torchdbg.source.libraries import LIBRARIES
 
 # Where a fetched tree keeps the headers that stand in for its submodules.
 FETCHED_HEADERS = "third_party/torchdbg-headers"
 _CODE_FOLDERS = ("aten/src", "c10", "torch/csrc", "caffe2")
+_CODE_SUFFIXES = (".cpp", ".cc", ".h", ".cu")
 _HEADER_ROOTS = ("aten/src", ".")
 _VENDORED = (
     "aten/src/ATen/native/quantized/cpu/qnnpack/include",
@@ -70,9 +72,17 @@ class SourceTree:
 
     @classmethod
     def fetched(cls, torch: TorchInstall) -> "SourceTree":
+        """Or, for a torch with debug info, the tree that it was built from."""
+        for folder in debug_info.likely_roots(torch):
+            with contextlib.suppress(TorchdbgError):
+                return cls.open(folder)
         for folder in (folders.from_git(torch), folders.from_debian(torch)):
             if cache.use(folder):
                 return cls._open_fetched(folder)
+        if top := debug_info.built_in(torch.main_library):
+            raise SourceMissing(
+                torch, f"It is no longer in {top}: name its place with --source DIR."
+            )
         raise SourceMissing(torch, "Run `torchdbg source fetch`, or pass --source DIR.")
 
     @classmethod
@@ -106,12 +116,15 @@ class SourceTree:
     @functools.cached_property
     def _by_name(self) -> dict[str, list[Path]]:
         found: dict[str, list[Path]] = {}
+        for path in self.code_files():
+            found.setdefault(path.name, []).append(path)
+        return found
+
+    def code_files(self) -> Iterator[Path]:
+        """PyTorch's own sources and headers, as they are now."""
         for top in _CODE_FOLDERS:
             for folder, _, names in os.walk(self.root / top):
-                for name in names:
-                    if name.endswith((".cpp", ".cc", ".h", ".cu")):
-                        found.setdefault(name, []).append(Path(folder, name))
-        return found
+                yield from (Path(folder, name) for name in names if name.endswith(_CODE_SUFFIXES))
 
     def check(self, torch: TorchInstall) -> None:
         """A quick test of the whole tree. Each file is tested further when it is compiled."""
