@@ -31,6 +31,7 @@ SETTINGS = {
     "workbench.enableExperiments": False,
     # A tip that is left under the mouse would swallow the next click.
     "workbench.hover.delay": 3_600_000,
+    "workbench.quickOpen.closeOnFocusLost": False,
     "workbench.reduceMotion": "on",
     "workbench.secondarySideBar.defaultVisibility": "hidden",
     "workbench.startupEditor": "none",

@@ -3,6 +3,8 @@
 import json
 import re
 import shutil
+import subprocess
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -31,8 +33,7 @@ def test_terminal_logpoint_watch_console_exception_and_pause(
     expect(window.terminal).to_contain_text("hello Ada")
     window.expect_stop("<module>", "chores.py", line)
 
-    window.menu(window.watch("x"), "View Tensor")
-    view = window.tensor_view()
+    view = window.view_row(window.watch("x"))
     view.get_by_role("button", name="Next in dimension 0").click()
     expect(picture.cells(view).first).to_have_text("312.00")
     window.evaluate("x[1, 0, 0] = 7")
@@ -70,7 +71,7 @@ def test_a_line_in_rnn_cpp_from_f5_there_and_again_after_a_restart(
     window.command("torchdbg: Open PyTorch Source File")
     window.pick("Open PyTorch source file", "RNN.cpp", "RNN.cpp")
     window.expect_tab("RNN.cpp")
-    window.command("Debug: Remove All Breakpoints")
+    window.command("Remove All Breakpoints")
     window.break_at(1462)
     window.stop()
 
@@ -178,3 +179,26 @@ def test_settings_name_the_interpreter_and_the_command(old_torch, workspace, ser
     expect(window.console).to_contain_text("ready")
     assert window.requests("launch")[0]["python"] == f"{workspace}/env with spaces/bin/python"
     expect(window.toolbar).to_be_hidden()
+
+
+def test_the_python_extensions_choice_comes_first(old_torch, workspace, server, open_window):
+    """Microsoft's extension cannot be installed here, so a mock has its name and that one call."""
+    shutil.copy(KINDS, workspace)
+    server.set_up(workspace, "--python", old_torch)
+    shutil.rmtree(workspace / ".vscode")
+    package = {"publisher": "ms-python", "name": "python", "version": "1.0.0", "main": "main.js"}
+    package |= {"engines": {"vscode": "^1.90.0"}, "activationEvents": []}
+    call = f"getActiveEnvironmentPath: () => ({json.dumps({'path': str(old_torch)})})"
+    with zipfile.ZipFile(mock := server.home / "mock.vsix", "w") as archive:
+        archive.writestr("extension/package.json", json.dumps(package))
+        archive.writestr(
+            "extension/main.js", f"exports.activate = () => ({{environments: {{{call}}}}})"
+        )
+    subprocess.run(
+        [server.command, "--install-extension", mock], env=server.environment, check=True
+    )
+    settings = {"python.defaultInterpreterPath": "/bin/sh", "torchdbg.path": str(harness.TORCHDBG)}
+    window = open_window("kinds.py", settings)
+    window.start()
+    expect(window.terminal).to_contain_text("ready")
+    assert window.requests("launch")[0]["python"] == str(old_torch)

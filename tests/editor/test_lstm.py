@@ -23,13 +23,14 @@ def test_from_f5_into_rnn_cpp_and_back(old_torch, workspace, server, open_window
     window.start()
     window.expect_stop("<module>", "lstm_test.py", CALL)
 
+    # A list holds only the rows that fit.
+    window.page.get_by_role("button", name="Watch Section").click()
     window.press("Step Into")
     window.expect_stop("at::native::lstm", "RNN.cpp")
     expect(window.frames.filter(has_text="LSTM.forward")).to_be_visible()
     expect(window.variable("_input")).to_contain_text("float32 [1, 32, 16]")
 
-    window.menu(window.variable("_input"), "View Tensor")
-    view = window.tensor_view()
+    view = window.view_row(window.variable("_input"))
     check_input_is_drawn(view, window.variable("_input").inner_text())
 
     window.press("Step Out")
@@ -39,7 +40,7 @@ def test_from_f5_into_rnn_cpp_and_back(old_torch, workspace, server, open_window
 
     window.break_in("aten::sum if shape[0] == 2")
     window.press("Continue")
-    window.expect_stop("aten::sum", "aten::sum", 1)
+    window.expect_stop("aten::sum", "aten::sum")
     expect(window.code.locator(".view-lines")).to_contain_text(re.compile(r"self\s=\sfloat32"))
     expect(window.terminal).to_contain_text("output [1, 32, 32] sum")
 

@@ -10,7 +10,6 @@ from playwright.sync_api import expect
 
 # In seconds. A step may have to wait for a compile on a busy machine.
 PATIENCE = int(os.environ.get("TORCHDBG_TEST_PATIENCE", "300"))
-GLANCE_MS = 4000
 
 
 def exactly(text):
@@ -31,7 +30,7 @@ class Window:
 
     def wait_for_debuggers(self):
         """Until it has the extensions, the editor ignores F5 and F9."""
-        self.offer(">Debug: Start Debugging", "Debug: Start Debugging")
+        self.choose(">Debug: Start Debugging", "Debug: Start Debugging", "wait_for")
         self.keys.press("Escape")
 
     def start(self):
@@ -50,21 +49,28 @@ class Window:
         self.quick_input.fill(typed)
         self.choice(label).click()
 
-    def offer(self, typed, label):
-        """The list is made as it opens, and closes if anything takes the focus: so ask anew."""
-        deadline = time.monotonic() + PATIENCE
+    def insist(self, attempt):
+        """Menus and lists are made as they open, and close if the editor moves the focus."""
+        deadline, seconds = time.monotonic() + PATIENCE, 3
         while True:
-            self.page.locator(".command-center-center").dispatch_event("click")
             try:
-                self.quick_input.fill(typed, timeout=GLANCE_MS)
-                self.choice(label).wait_for(timeout=GLANCE_MS)
-                return self.choice(label)
+                return attempt(1000 * seconds)
             except Timeout:
-                assert time.monotonic() < deadline, f"the editor does not offer {label}"
-                self.keys.press("Escape")
+                if time.monotonic() > deadline:
+                    raise
+            self.keys.press("Escape")
+            seconds = min(seconds + 2, 30)
+
+    def choose(self, typed, label, action="click"):
+        def attempt(timeout):
+            self.page.locator(".command-center-center").dispatch_event("click")
+            self.quick_input.fill(typed, timeout=timeout)
+            getattr(self.choice(label), action)(timeout=timeout)
+
+        self.insist(attempt)
 
     def command(self, title):
-        self.offer(f">{title}", title).click()
+        self.choose(f">{title}", title)
 
     def answer(self, question, text):
         expect(self.page.locator(".quick-input-title")).to_have_text(question)
@@ -72,7 +78,7 @@ class Window:
         self.keys.press("Enter")
 
     def go_to(self, line):
-        self.offer(f":{line}", re.compile(rf"line {line}\b")).click()
+        self.choose(f":{line}", re.compile(rf"line {line}\b"))
         self.expect_cursor(line)
         self.code.locator(".monaco-editor.focused").wait_for()
 
@@ -129,7 +135,7 @@ class Window:
         self.expect_tab(tab)
         if line:
             self.expect_cursor(line)
-        self.code.locator(".codicon-debug-stackframe").wait_for()
+        self.code.locator(".codicon-debug-stackframe").first.wait_for()
         expect(self.frames.first).to_have_text(function)
 
     def press(self, button):
@@ -140,16 +146,22 @@ class Window:
         label = self.page.locator(".name", has_text=re.compile(rf"^{re.escape(name)}( =|:)?\s*$"))
         return self.page.locator(f"{pane} .monaco-list-row", has=label).first
 
-    def menu(self, row, item):
-        row.click(button="right")
-        entry = self.page.get_by_role("menuitem", name=item)
-        # A menu ignores clicks in its first moments, but not keys.
-        entry.hover()
-        self.keys.press("Enter")
+    def view_row(self, row):
+        """Choose View Tensor in a row's context menu."""
+
+        def attempt(timeout):
+            row.click(button="right", timeout=timeout)
+            # A menu ignores clicks in its first moments, but not keys.
+            self.page.get_by_role("menuitem", name="View Tensor").hover(timeout=timeout)
+            self.keys.press("Enter")
+            self.page.locator("iframe.webview").first.wait_for(timeout=timeout)
+
+        self.insist(attempt)
+        return self.tensor_view()
 
     def tensor_view(self):
         """The page of the one view that is visible."""
-        outer = self.page.locator("iframe.webview.ready").filter(visible=True).content_frame
+        outer = self.page.locator("iframe.webview.ready").filter(visible=True).last.content_frame
         return outer.frame_locator("#active-frame")
 
     def view_tensor(self, expression):
