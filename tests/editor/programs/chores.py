@@ -8,9 +8,9 @@ name = input("name? ")
 print("hello", name)
 x = torch.arange(24.0).view(2, 3, 4)
 for step in range(3):
-    x.add_(100)
+    x.add_(100 * step)
 with contextlib.suppress(RuntimeError):
-    torch.dot(torch.ones(2), torch.ones(step + 1))
+    torch.dot(torch.ones(2), torch.ones(3))
 print("spinning")
 while True:
     x.neg_()
