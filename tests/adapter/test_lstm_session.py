@@ -30,7 +30,7 @@ def test_step_into_cpp_and_out(editor, old_torch, source):
     dimmed = {f["source"]["origin"] for f in frames if f.get("presentationHint") == "subtle"}
     assert dimmed == {"dispatcher", "Module.__call__"}
     pages = [editor.frames(startFrame=start, levels=2) for start in range(0, len(frames) + 2, 2)]
-    assert [each["name"] for page in pages for each in page] == [each["name"] for each in frames]
+    assert [each for page in pages for each in page] == frames
 
     variables = editor.scope()
     tensor = variables["_input"]
