@@ -18,7 +18,8 @@ function activate(context) {
       createDebugAdapterDescriptor: describeAdapter,
     }),
     debug.registerDebugConfigurationProvider("torchdbg", {
-      resolveDebugConfiguration: configuration.fillEmpty,
+      resolveDebugConfiguration: (_, given) =>
+        configuration.chooseScript(context.workspaceState, given),
       resolveDebugConfigurationWithSubstitutedVariables: configuration.complete,
     }),
     debug.registerDebugConfigurationProvider(
@@ -29,6 +30,10 @@ function activate(context) {
     commands.registerCommand("torchdbg.pickProcess", pickProcess),
     commands.registerCommand("torchdbg.openSource", openSource),
     commands.registerCommand("torchdbg.viewTensor", (clicked) => viewTensor(stops, clicked)),
+    // A view has nothing to show in a new window, and its locked group would stay there empty.
+    vscode.window.registerWebviewPanelSerializer("torchdbg.tensor", {
+      deserializeWebviewPanel: async (panel) => panel.dispose(),
+    }),
   );
 }
 

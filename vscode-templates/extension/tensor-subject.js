@@ -1,7 +1,7 @@
 // The tensor that a view shows, and how it is found again at a later stop.
 
 /** @typedef {import("vscode").DebugSession} Session */
-/** @typedef {{id: number, name: string, source?: {path?: string, name?: string}}} Frame */
+/** @typedef {{id: number, name: string, source?: {name?: string}}} Frame */
 /** @typedef {{variablesReference: number} | {expression: string, frameId: number}} Handle */
 
 class Subject {
@@ -22,7 +22,8 @@ class Subject {
    * @param {number} threadId
    */
   async frameIn(session, threadId) {
-    const frames = await stack(session, threadId);
+    /** @type {Frame[]} */
+    const frames = (await session.customRequest("stackTrace", { threadId })).stackFrames;
     return frames.find((frame) => isSameFunction(frame, this.home)) ?? frames[0];
   }
 
@@ -49,20 +50,12 @@ class Subject {
 }
 
 /**
- * @param {Session} session
- * @param {number} threadId
- * @returns {Promise<Frame[]>}
- */
-async function stack(session, threadId) {
-  return (await session.customRequest("stackTrace", { threadId })).stackFrames;
-}
-
-/**
+ * Paths cannot be compared, since the editor turns some into URIs on their way here.
  * @param {Frame} one
  * @param {Frame} other
  */
 function isSameFunction(one, other) {
-  return one.name === other.name && one.source?.path === other.source?.path;
+  return one.name === other.name && one.source?.name === other.source?.name;
 }
 
-module.exports = { Subject, stack };
+module.exports = { Subject };
