@@ -70,7 +70,10 @@ def test_step_into_cpp_and_out(editor, old_torch, source):
 def test_a_cpp_line_is_verified_once_its_overlay_is_in(editor, old_torch, source):
     file = source / "aten/src/ATen/native/RNN.cpp"
     editor.begin("launch", program=EXAMPLE, python=old_torch)
-    log = {"line": 1462, "logMessage": "{num_layers} layers on {_input.size(1)}, {nothing}"}
+    log = {
+        "line": 1462,
+        "logMessage": "{num_layers} layers on {_input.size(1)} from {_input[0, 0, 0]}, {nothing}",
+    }
     wishes = [log, {"line": 1463}, {"line": 1}]
     made = editor.ask("setBreakpoints", source={"path": str(file)}, breakpoints=wishes)[
         "breakpoints"
@@ -81,7 +84,7 @@ def test_a_cpp_line_is_verified_once_its_overlay_is_in(editor, old_torch, source
     assert editor.go("configurationDone")["hitBreakpointIds"] == [made[1]["id"]]
     told = [e["body"]["breakpoint"] for e in editor.events if e["event"] == "breakpoint"]
     assert {"id": made[1]["id"], "line": 1463, "verified": True} in told
-    assert re.search(r"2 layers on 32, <there is no variable nothing", editor.output)
+    assert re.search(r"2 layers on 32 from 0\.\d+, <there is no variable nothing", editor.output)
     changed = editor.ask(
         "setExpression", expression="dropout_p", value="0.25", frameId=editor.top["id"]
     )

@@ -93,6 +93,7 @@ def test_breakpoint_in_another_thread(each_python):
     assert result["p marker"] == "'from a thread'"
     assert len(result["thread"].splitlines()) == 2
     assert re.search(r"^\* .*in_thread", result["thread"], re.MULTILINE)
+    assert "still running" in result["thread 1"]
     assert re.search(r"py +main ", result["bt"])
 
 

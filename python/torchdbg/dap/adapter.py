@@ -148,7 +148,7 @@ class Adapter:
             case Logged(pid, number, values):
                 renderer = self.renderer(self.session.processes[pid])
                 self.breakpoints.log(
-                    number, [for_editor(renderer.one_line(each)) for each in values]
+                    number, [for_editor(renderer.in_a_sentence(each)) for each in values]
                 )
             case Evaluated(value, pid):
                 with contextlib.suppress(KeyError):

@@ -1,5 +1,6 @@
 """Values as lines of text."""
 
+import contextlib
 import re
 import sys
 from collections.abc import Iterator
@@ -38,6 +39,13 @@ class ValueRenderer:
         if isinstance(value, Tensor):
             return next(self._tensor(value, 1))
         return re.sub(r"\s*\n\s*", " ", _compact(value, _LONGEST_LINE))
+
+    def in_a_sentence(self, value: Value) -> str:
+        """A tensor with no dimensions is just its number."""
+        if isinstance(value, Tensor) and value.has_shape and not (value.shape or value.unreadable):
+            with contextlib.suppress(TorchdbgError):
+                return self._only_value(value)
+        return self.one_line(value)
 
     def nested(self, value: Value) -> list[str]:
         """As part of something else, where a tensor gets only its summary."""

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from torchdbg.gdb.debugger import Halt, NativeFrame, Thread
 from torchdbg.operators.calls import Call
-from torchdbg.operators.wire import LIBRARY, Event, Scope
+from torchdbg.operators.wire import Event, Scope
 from torchdbg.session.events import Reason, Returned
 from torchdbg.session.native import CONTINUE, Plan
 from torchdbg.stack.folding import DISPATCHER, is_support_code
@@ -138,9 +138,7 @@ class Stepper:
         return self._is_worth_seeing(frame) or self._is_interpreter(frame)
 
     def _is_plumbing(self, frame: NativeFrame) -> bool:
-        described = self._unwinder.describe(frame)
-        is_ours = described.library is not None and described.library.name == LIBRARY.name
-        return is_ours or described.fold == DISPATCHER
+        return self._unwinder.describe(frame).fold == DISPATCHER
 
     def _is_interpreter(self, frame: NativeFrame) -> bool:
         interpreter = self._unwinder.interpreter

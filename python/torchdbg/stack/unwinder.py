@@ -8,8 +8,9 @@ from pathlib import Path
 from torchdbg.errors import Cancelled, TorchdbgError
 from torchdbg.gdb.debugger import Debugger, NativeFrame, Thread
 from torchdbg.gdb.mi import GdbError
+from torchdbg.operators.wire import LIBRARY
 from torchdbg.process.memory import Module, Modules
-from torchdbg.stack.folding import INTERPRETER, native_fold
+from torchdbg.stack.folding import DISPATCHER, INTERPRETER, native_fold
 from torchdbg.stack.frames import Frame
 from torchdbg.symbols.names import short_name, shorten
 from torchdbg.symbols.unwind import unwind_copy
@@ -128,13 +129,15 @@ class Unwinder:
             function = self._name_at(module, address, function)
         function = function or f"{native.pc:#x}"
         is_interpreter = module is not None and module in (self.interpreter, self._program)
+        # The watcher is installed without the names of its inner functions.
+        fold = DISPATCHER if module and module.path.name == LIBRARY.name else None
         return Frame(
             function,
             is_python=False,
             file=native.file,
             line=native.line,
             library=module.path if module else None,
-            fold=INTERPRETER if is_interpreter else native_fold(function, native.file),
+            fold=INTERPRETER if is_interpreter else fold or native_fold(function, native.file),
             native=native,
         )
 

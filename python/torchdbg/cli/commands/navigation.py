@@ -141,6 +141,8 @@ def _thread(view: View, text: str) -> None:
         raise UsageError(f"there is no thread {wanted}. `thread` lists them.")
     view.select(thread.tid)
     view.show_frame()
+    if not view.process.holds(thread.tid):
+        say("This thread is still running, so each command sees its frames as they are by then.")
 
 
 @command("process", "[PID]")
