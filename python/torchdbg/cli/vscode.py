@@ -102,7 +102,7 @@ def _paths(workspace: Path, choices: Record, torch: TorchInstall | None) -> Path
     python = program if choices.python else None
     root = source or (tree.root if tree else None)
     has_cuda = bool(torch and torch.library_path("libtorch_cuda.so"))
-    built_in = debug_info.built_in(torch.main_library) if torch else None
+    built_in = debug_info.built_in(torch) if torch else None
     return Paths(workspace, _own_command(), gdb, program, python, source, root, has_cuda, built_in)
 
 

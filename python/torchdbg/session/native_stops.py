@@ -194,7 +194,7 @@ class NativeStops:
     def before_lines(self) -> None:
         context = self._process.context
         with contextlib.suppress(TorchdbgError):  # The frames then name the files as they were.
-            top = debug_info.built_in(context.torch().main_library)
+            top = debug_info.built_in(context.torch())
             if top and top != (root := context.lines.workshop.tree.root):
                 self._process.native.debugger.request("move_source", old=str(top), new=str(root))
 

@@ -4,6 +4,7 @@ import functools
 import mmap
 from pathlib import Path
 
+from torchdbg.errors import TorchdbgError
 from torchdbg.process.torch_install import TorchInstall
 from torchdbg.symbols.binary import Binary
 
@@ -21,18 +22,24 @@ def _text_ending(binary: Binary, sections: tuple[str, ...], ending: bytes) -> by
     return None
 
 
+def built_in(torch: TorchInstall) -> Path | None:
+    """The top of the source tree as the compiler saw it, if this torch has debug info."""
+    try:
+        binary = torch.main_library
+    except TorchdbgError:
+        return None  # Whatever needs the library will say so.
+    return _top_of(binary) if binary.has_debug_info else None
+
+
 @functools.cache
-def built_in(binary: Binary) -> Path | None:
-    """The top of the source tree, as the compiler saw it."""
-    if not binary.has_debug_info:
-        return None
+def _top_of(binary: Binary) -> Path | None:
     top = _text_ending(binary, (".debug_line_str", ".rodata", ".debug_str"), _LANDMARK)
     return Path(top.decode(errors="surrogateescape")) if top and top.startswith(b"/") else None
 
 
 def likely_roots(torch: TorchInstall) -> list[Path]:
     """A develop install lies in its tree, and has moved if the tree has."""
-    top = built_in(torch.main_library)
+    top = built_in(torch)
     return [torch.package.parent, top] if top else []
 
 

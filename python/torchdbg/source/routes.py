@@ -44,7 +44,7 @@ def ready_tree(torch: TorchInstall) -> SourceTree:
             clone.require_known_revision(torch)
             git.find()
         raise
-    if debug_info.built_in(torch.main_library):
+    if debug_info.built_in(torch):
         return tree  # Its lines need no compile.
     if pending := needs.common_libraries(torch, tree):
         raise TorchdbgError(

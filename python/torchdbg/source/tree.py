@@ -79,7 +79,7 @@ class SourceTree:
         for folder in (folders.from_git(torch), folders.from_debian(torch)):
             if cache.use(folder):
                 return cls._open_fetched(folder)
-        if top := debug_info.built_in(torch.main_library):
+        if top := debug_info.built_in(torch):
             raise SourceMissing(
                 torch, f"It is no longer in {top}: name its place with --source DIR."
             )
