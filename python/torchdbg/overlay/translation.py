@@ -73,26 +73,22 @@ class Translation:
 
         Without USE_FBGEMM, say, a file may well compile, and then run another path.
         """
-        refusal = OverlayRefused(
-            self.recipe.source,
-            f"it needs the header {first.name}, which {first.place} includes and which is not "
-            f"here ({self.recipe.advice_for_missing(first.name)})",
-        )
-        flags, missing, reduced = self._flags, first, None
+        flags, missing, reduced = self._flags, [first], None
         optional = [flag for flag in flags if flag.startswith("-DUSE_")]
         while optional and reduced is None:
             # Try first the define that is named like the header.
-            name = missing.name.lower()
+            name = missing[-1].name.lower()
             optional.sort(key=lambda flag: flag.rpartition("_")[2].lower() in name)
             define = optional.pop()
             trial = [flag for flag in flags if flag != define]
             try:
                 reduced = self._preprocess(trial)
             except MissingHeader as further:
-                if further.name != missing.name:
-                    flags, missing = trial, further
+                if further.name != missing[-1].name:
+                    flags, missing = trial, [*missing, further]
             except CompileError:
                 continue
+        refusal = self._refusal(missing)
         if reduced is None:
             raise refusal
         try:
@@ -102,6 +98,19 @@ class Translation:
         if _own_code(as_built) != _own_code(reduced):
             raise refusal
         return reduced
+
+    def _refusal(self, missing: list[MissingHeader]) -> OverlayRefused:
+        """It names them all, since the first may be one that the file could do without."""
+        first, *others = missing
+        advice = self.recipe.advice_for_missing
+        further = {advice(each.name): each.name for each in others}
+        further.pop(advice(first.name), None)
+        return OverlayRefused(
+            self.recipe.source,
+            f"it needs the header {first.name}, which {first.place} includes and which is not "
+            f"here ({advice(first.name)})"
+            + "".join(f"; {name} is missing too ({how})" for how, name in further.items()),
+        )
 
     def _with_blank_headers(self) -> Preprocessed:
         blanks = self.scratch / "blank-headers"

@@ -74,6 +74,8 @@ class WheelRecipe(Recipe):
             return "it comes with Python's development files: `apt install python3-dev`"
         if header.startswith("numpy/"):
             return f"`{pip} numpy` gives it"
+        if re.match(r"cu(da|blas|sparse|solver|dnn|fft)|nccl", header):
+            return "it is NVIDIA's, and no part of PyTorch's source"
         if reason := why_out_of_reach(header):
             return reason
         if self.tree is None:
