@@ -1,6 +1,7 @@
 """Overlays of large files, and on other builds of torch."""
 
 import os
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -100,6 +101,34 @@ def test_a_file_that_calls_onednn_is_refused(old_torch, source):
     workshop = overlaying.workshop(old_torch)
     with pytest.raises(TorchdbgError, match=r"headers here are of 3.7 while the wheel has 3.5"):
         workshop.overlays(workshop.files("mkldnn/Gelu.cpp")[0])
+
+
+@pytest.mark.parametrize(
+    ("package", "name", "call"),
+    [
+        ("mkl-include", "cpu/UnaryOpsKernel.cpp", "torch.arange(99.0).sin().tolist()"),
+        ("numpy", "utils/tensor_numpy.cpp", "torch.arange(3).numpy().tolist()"),
+    ],
+    ids=["mkl", "numpy"],
+)
+def test_a_refusal_names_the_command_that_mends_it(
+    old_torch, source, tmp_path, package, name, call
+):
+    """In an environment of its own, which has the shared torch but none of its NumPy."""
+    subprocess.run([old_torch, "-m", "venv", "own"], check=True)
+    python, (site,) = tmp_path / "own/bin/python", tmp_path.glob("own/lib/*/site-packages")
+    for each in old_torch.parents[1].glob("lib/*/site-packages/*"):
+        if not (each.name.startswith(("numpy", "pip")) or (site / each.name).exists()):
+            (site / each.name).symlink_to(each)
+    workshop = overlaying.workshop(python)
+    (file,) = workshop.files(name)
+    with pytest.raises(TorchdbgError, match=f"pip install '?{package}") as refusal:
+        workshop.overlays(file)
+    (command,) = [each for each in str(refusal.value).split("`") if "pip install" in each]
+    subprocess.run(shlex.split(command), check=True)
+    overlays = workshop.overlays(file)
+    before, after = overlaying.before_and_after(python, "import torch", call, overlays, tmp_path)
+    assert after == before
 
 
 def test_an_edited_kernel(old_torch, source, tmp_path):
