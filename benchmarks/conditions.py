@@ -64,6 +64,8 @@ def main() -> None:
     parser.add_argument("--python", required=True, help="an interpreter with torch")
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
+    # A background job ignores SIGINT, and so would the debuggers that it has to interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
     print("| Measure | torchdbg | plain gdb | Ratio (range) | Goal |\n|---|---|---|---|---|")
     with running(options.python, "-c", TARGET) as target:
