@@ -20,10 +20,16 @@ _LOCK, _DRAFT, _DOOMED = ".lock", ".partial", ".removed"
 _in_use: dict[Path, int] = {}
 
 
+def user_folder(kind: str) -> Path:
+    """Ours in one of XDG's folders: CACHE, STATE or DATA."""
+    default = {"CACHE": ".cache", "STATE": ".local/state", "DATA": ".local/share"}[kind]
+    return Path(os.environ.get(f"XDG_{kind}_HOME") or Path.home() / default) / "torchdbg"
+
+
 def root() -> Path:
     if chosen := os.environ.get("TORCHDBG_CACHE"):
         return Path(chosen).absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "torchdbg"
+    return user_folder("CACHE")
 
 
 def folder(kind: str) -> Path:

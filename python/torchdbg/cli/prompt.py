@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-from pathlib import Path
 
 from prompt_toolkit import PromptSession
 from prompt_toolkit.history import FileHistory, History, InMemoryHistory
@@ -11,6 +10,7 @@ from prompt_toolkit.input.typeahead import store_typeahead
 from prompt_toolkit.input.vt100_parser import Vt100Parser
 from prompt_toolkit.key_binding import KeyPress
 
+from torchdbg import cache
 from torchdbg.cli.commands.registry import COMMANDS, split
 from torchdbg.cli.completion import PromptCompleter
 from torchdbg.cli.view import View
@@ -80,10 +80,10 @@ class Prompt:
 
 
 def _history() -> History:
-    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
+    state = cache.user_folder("STATE")
     with contextlib.suppress(OSError):
-        (state / "torchdbg").mkdir(parents=True, exist_ok=True)
-        file = state / "torchdbg" / "history"
+        state.mkdir(parents=True, exist_ok=True)
+        file = state / "history"
         os.close(os.open(file, os.O_CREAT | os.O_APPEND | os.O_WRONLY, 0o600))
         return FileHistory(str(file))
     return InMemoryHistory()

@@ -17,7 +17,6 @@ from torchdbg.errors import TorchdbgError, UsageError
 from torchdbg.render.text import escaped
 from torchdbg.render.values import ValueRenderer
 from torchdbg.session import reloading
-from torchdbg.session.breakpoints import describe
 from torchdbg.session.events import State
 from torchdbg.values.model import Tensor, Text, Unavailable, Value
 
@@ -122,18 +121,8 @@ def _completions(adapter: Adapter, arguments: Arguments) -> Message:
 
 def _why(adapter: Adapter, _arguments: Arguments, _text: str) -> str:
     session = adapter.session
-    return for_editor(
-        "\n".join(
-            "\n  ".join(
-                [
-                    f"{describe(each)} has not been hit.",
-                    *session.explainer.reasons(each, session.main),
-                ]
-            )
-            for each in session.explainer.unhit
-        )
-        or "Every breakpoint that is set has been hit."
-    )
+    texts = (session.explainer.so_far(each, session.main) for each in session.explainer.unhit)
+    return for_editor("\n".join(texts) or "Every breakpoint that is set has been hit.")
 
 
 def _reload(adapter: Adapter, _arguments: Arguments, name: str) -> str:

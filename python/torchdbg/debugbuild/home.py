@@ -16,8 +16,7 @@ FORMAT = 1
 
 def default_folder(name: str, identity: object) -> Path:
     """Not in the cache, since hours of work should outlive `cache clear`."""
-    data = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share")
-    return data / "torchdbg/builds" / f"{name}-{cache.key(identity)[:8]}"
+    return cache.user_folder("DATA") / "builds" / f"{name}-{cache.key(identity)[:8]}"
 
 
 class Home:

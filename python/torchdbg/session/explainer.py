@@ -71,6 +71,10 @@ class Explainer:
             for each in (*self._released, *self.unhit)
         ]
 
+    def so_far(self, breakpoint: Breakpoint, main: Process) -> str:
+        reasons = self.reasons(breakpoint, main)
+        return "\n  ".join([f"{describe(breakpoint)} has not been hit.", *reasons])
+
     def reasons(self, breakpoint: Breakpoint, main: Process) -> list[str]:
         """Sentences, the likeliest cause first."""
         if not breakpoint.enabled:

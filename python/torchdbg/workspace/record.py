@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -40,5 +39,4 @@ class Record:
 
 
 def _path(workspace: Path) -> Path:
-    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
-    return state / "torchdbg" / "workspaces" / f"{cache.key(str(workspace.resolve()))}.json"
+    return cache.user_folder("STATE") / "workspaces" / f"{cache.key(str(workspace.resolve()))}.json"

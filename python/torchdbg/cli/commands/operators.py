@@ -37,8 +37,7 @@ def _why(view: View, text: str) -> None:
     chosen = [table.get(number(text, "the breakpoint"))] if text else table.all
     for each in chosen:
         if not each.hits:
-            reasons = session.explainer.reasons(each, session.main)
-            say("\n  ".join([f"{describe(each)} has not been hit.", *reasons]))
+            say(session.explainer.so_far(each, session.main))
         elif text:
             say(f"{describe(each)} has been hit {each.hits} time{'s' * (each.hits > 1)}.")
     if not text and all(each.hits for each in chosen):
