@@ -147,7 +147,7 @@ def test_a_compile_ends_with_us(old_torch, source, tmp_path, monkeypatch):
 def test_channel_is_private_and_not_tcp(old_torch):
     debugger = session("--python", old_torch, SURROUNDINGS)
     pid = int(debugger.expect(r"pid (\d+)")[0][1])
-    folder = Path(psutil.Process(pid).environ()["TORCHDBG_CHANNEL"]).parent
+    folder = Path(json.loads(psutil.Process(pid).environ()["TORCHDBG_RECORDING"])["folder"])
     assert stat.S_IMODE(folder.stat().st_mode) == 0o700
     for process in (psutil.Process(debugger.pid), *family(debugger.pid)):
         assert process.net_connections("inet") == []

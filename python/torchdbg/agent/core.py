@@ -15,8 +15,8 @@ from types import FrameType, ModuleType, TracebackType
 from typing import Any
 
 from . import dynamo, evaluation, exceptions, patching, runtime
-from .hooks import ImportWatcher
 from .link import Link, Message
+from .recorder.core import Recorder
 from .rules import Rules, frames_of
 from .texts import error_text
 from .tracing import make_tracer
@@ -32,18 +32,19 @@ _NO_STATE: Message = {
 
 
 class Agent:
-    def __init__(self, channel: str, runtime_path: str) -> None:
-        self._channel = channel
+    def __init__(self, recorder: Recorder) -> None:
+        self._channel = recorder.options["channel"]
         self._link: Link | None = None
         self._rules = Rules()
         self._describer = evaluation.Describer()
-        self._runtime = runtime.Runtime(runtime_path, self._on_mail)
-        self._imports = ImportWatcher(lambda: self._stop("torch", None))
+        self._runtime = recorder.runtime
+        self._runtime.on_mail = self._on_mail
+        self._imports = recorder.imports
+        self._imports.after_torch_loads(lambda: self._stop("torch", None))
         self._tracer = make_tracer(
             self._rules, self._on_position, self._on_raise, self._runtime, self._imports
         )
-        self._uncaught = exceptions.Uncaught(self._runtime, self._imports, self._on_uncaught)
-        self._imports.after_import("torch._dynamo.trace_rules", dynamo.skip_agent)
+        self._uncaught = recorder.uncaught
         self._reset()
 
     def _reset(self) -> None:
@@ -61,7 +62,6 @@ class Agent:
             link = self._link = Link(self._channel)
         except OSError:
             return  # The debugger has gone, and the script runs on without it.
-        runtime.admit_tracer(link.debugger_pid)
         link.send(
             {"type": "hello", "torch": self._imports.torch_is_loaded, **self._runtime.facts()}
         )
@@ -131,7 +131,7 @@ class Agent:
                 self._rules.update(state)
                 self._tracer.refresh()
                 if "uncaught" in self._rules.catches:
-                    self._uncaught.listen()
+                    self._uncaught.listen(self._on_uncaught)
                 self._serial = state["serial"]
                 self._send({"type": "applied", "serial": self._serial})
 
@@ -180,9 +180,9 @@ class Agent:
                 if self._rules.stops_at_raise(error, passed):
                     self._stop("exception", frame, raised=exceptions.facts("raised", error, passed))
 
-    def _on_uncaught(self, error: BaseException) -> None:
+    def _on_uncaught(self, error: BaseException, fate: str) -> None:
         passed = exceptions.scripts_own(error.__traceback__)
-        if passed and "uncaught" in self._rules.catches:
+        if passed and fate != exceptions.PASSED and "uncaught" in self._rules.catches:
             with _Marked(self._busy, True):
                 raised = exceptions.facts("uncaught", error, passed)
                 self._stop("exception", None, [each.tb_frame for each in passed], raised=raised)
@@ -310,7 +310,7 @@ class _Marked:
         return was_member
 
 
-def start() -> None:
-    agent = Agent(os.environ["TORCHDBG_CHANNEL"], os.environ["TORCHDBG_RUNTIME"])
-    os.register_at_fork(after_in_child=agent.after_fork)
+def start(recorder: Recorder) -> None:
+    agent = Agent(recorder)
+    recorder.after_fork.append(agent.after_fork)
     agent.connect()

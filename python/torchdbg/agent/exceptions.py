@@ -1,5 +1,6 @@
 """Python exceptions as stops: hearing of those that nothing has caught, and describing them."""
 
+import functools
 import sys
 from collections.abc import Callable
 from types import FrameType, ModuleType, TracebackType
@@ -10,7 +11,16 @@ from .plumbing import AGENT_FOLDER
 from .runtime import Runtime
 from .texts import message_of
 
+# The fates of an exception. A worker passes it to its parent, which may well catch it.
+ENDS_PROCESS, ENDS_THREAD, PASSED = "process", "thread", "passed"
+
 _LONGEST_TEXT = 20_000
+# What workers put an exception in, to send it.
+_CARRIERS = {
+    "torch._utils": "ExceptionWrapper",
+    "multiprocessing.pool": "ExceptionWithTraceback",
+    "concurrent.futures.process": "_ExceptionWithTraceback",
+}
 
 
 def entries(traceback: TracebackType | None) -> list[TracebackType]:
@@ -48,22 +58,64 @@ def facts(catch: str, error: BaseException, passed: list[TracebackType]) -> dict
 
 
 class Uncaught:
-    """Calls back just before Python reports an exception, whoever's hook does the reporting."""
+    """Calls back just before an exception is reported, whoever does the reporting.
 
-    def __init__(
-        self, runtime: Runtime, imports: ImportWatcher, on_error: Callable[[BaseException], None]
-    ) -> None:
+    A listener gets the exception and its fate.
+    """
+
+    def __init__(self, runtime: Runtime, imports: ImportWatcher) -> None:
         self._runtime = runtime
         self._imports = imports
-        self._on_error = on_error
-        self._is_listening = False
+        self._listeners: list[Callable[[BaseException, str], None]] = []
 
-    def listen(self) -> None:
+    def listen(self, listener: Callable[[BaseException, str], None]) -> None:
         """An audit hook cannot be taken out, so this waits until it is first wanted."""
-        if not self._is_listening:
-            self._is_listening = True
-            self._runtime.before_excepthook(lambda arguments: self._on_error(arguments[2]))
+        if not self._listeners:
+            self._runtime.before_excepthook(lambda given: self._tell(given[2], ENDS_PROCESS))
             self._imports.after_import("threading", self._follow_threads)
+            self._imports.after_import("multiprocessing.process", self._follow_processes)
+            for module, name in _CARRIERS.items():
+                self._imports.after_import(module, functools.partial(self._follow_carrier, name))
+        if listener not in self._listeners:
+            self._listeners.append(listener)
+
+    def _tell(self, error: BaseException | None, fate: str) -> None:
+        if error is not None and not isinstance(error, SystemExit):
+            for listener in self._listeners:
+                listener(error, fate)
+
+    def reporting(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """For the whole work of a process, whose errors its starter catches and prints."""
+
+        def run(*arguments: Any) -> Any:
+            try:
+                return function(*arguments)
+            except Exception as error:
+                self._tell(error, ENDS_PROCESS)
+                raise
+
+        return run
+
+    def _follow_processes(self, process: ModuleType) -> None:
+        original = process.BaseProcess._bootstrap
+
+        @functools.wraps(original)
+        def _bootstrap(child: Any, *arguments: Any, **options: Any) -> Any:
+            child.run = self.reporting(child.run)
+            return original(child, *arguments, **options)
+
+        process.BaseProcess._bootstrap = _bootstrap
+
+    def _follow_carrier(self, name: str, module: ModuleType) -> None:
+        carrier = getattr(module, name)
+        original = carrier.__init__
+
+        @functools.wraps(original)
+        def __init__(*arguments: Any, **options: Any) -> None:
+            self._tell(sys.exc_info()[1], PASSED)
+            original(*arguments, **options)
+
+        carrier.__init__ = __init__
 
     def _follow_threads(self, threading: ModuleType) -> None:
         """Each thread makes itself a function that finds and calls the hook."""
@@ -73,9 +125,7 @@ class Uncaught:
 
         def wrapped(invoke: Callable[[Any], None]) -> Callable[[Any], None]:
             def stop_and_invoke(thread: Any) -> None:
-                error = sys.exc_info()[1]
-                if error is not None and not isinstance(error, SystemExit):
-                    self._on_error(error)
+                self._tell(sys.exc_info()[1], ENDS_THREAD)
                 invoke(thread)
 
             return stop_and_invoke

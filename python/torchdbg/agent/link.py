@@ -6,7 +6,6 @@ import json
 import os
 import signal
 import socket
-import struct
 from collections.abc import Callable
 from typing import Any
 
@@ -24,8 +23,6 @@ class Link:
             raise
         self._identity = os.fstat(self._socket.fileno()).st_ino
         self._sending = _thread.RLock()
-        credentials = self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
-        self.debugger_pid: int = struct.unpack("3i", credentials)[0]
 
     @property
     def is_intact(self) -> bool:

@@ -10,6 +10,7 @@ from typing import Any
 
 MAILBOX_SIZE = 1 << 20
 _PR_SET_PTRACER = 0x59616D61
+_PROT_READ_WRITE, _MAP_SHARED, _MAP_FIXED, _MAP_PRIVATE_ANONYMOUS = 3, 1, 0x10, 0x22
 
 _Callback = ctypes.PYFUNCTYPE(None)
 # A handle of our own, so that setting types here changes nothing for the script.
@@ -40,10 +41,11 @@ def _address(function: object) -> int | None:
 
 
 class Runtime:
-    def __init__(self, path: str, on_mail: Callable[[bytes], None]) -> None:
+    def __init__(self, path: str) -> None:
+        self.on_mail: Callable[[bytes], None] = lambda _: None
         self._library = ctypes.PyDLL(path)
         self._mailbox = ctypes.create_string_buffer(MAILBOX_SIZE)
-        self._read_mailbox = _Callback(lambda: on_mail(self._mail()))
+        self._read_mailbox = _Callback(lambda: self.on_mail(self._mail()))
         table = self._table = _Interpreter.in_dll(self._library, "torchdbg_interpreter")
         table.fetch_error = _address(_python.PyErr_Fetch)
         table.restore_error = _address(_python.PyErr_Restore)
@@ -108,6 +110,19 @@ def admit_tracer(pid: int) -> None:
     """Let a process and its descendants attach under Yama; -1 admits any, and 0 none."""
     # Without Yama this fails, and is not needed.
     _libc.prctl(_PR_SET_PTRACER, ctypes.c_long(pid), *[ctypes.c_long(0)] * 3)
+
+
+def map_file(descriptor: int, size: int, address: int | None) -> int:
+    """Shared and writable, or anonymous for -1. Python's mmap would keep a descriptor."""
+    flags = (_MAP_PRIVATE_ANONYMOUS if descriptor < 0 else _MAP_SHARED) | (
+        (address and _MAP_FIXED) or 0
+    )
+    _libc.mmap.restype = ctypes.c_ssize_t
+    where, length, offset = ctypes.c_void_p(address), ctypes.c_size_t(size), ctypes.c_long(0)
+    mapped: int = _libc.mmap(where, length, _PROT_READ_WRITE, flags, descriptor, offset)
+    if mapped == -1:
+        raise OSError("cannot map a file")
+    return mapped
 
 
 def load_library(path: str) -> None:

@@ -121,6 +121,36 @@ def attach(
     return command.debug_script(script, options)
 
 
+@cli.command(cls=_RunsScript, context_settings={"allow_interspersed_args": False})
+@click.option(
+    "--hang",
+    type=click.FloatRange(0, 1e9, min_open=True),
+    metavar="SECONDS",
+    help="Explain and end a job that has made no progress for this long.",
+)
+@click.option(
+    "--report",
+    "reports",
+    metavar="FILE",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    help="Also write the report to a .json or .html file.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON; the script prints to stderr.")
+@_python_option
+@_module_option
+@_script_argument
+def run(module: str | None, words: tuple[str, ...], **options: Any) -> int:
+    """Run a script at full speed, and explain what goes wrong."""
+    if not (words or module):
+        raise UsageError("name what to run: `torchdbg run SCRIPT` or `-m MODULE`")
+
+    from torchdbg.cli import run as command
+    from torchdbg.process.launch import Script
+
+    return command.run_script(Script.named(module, words), command.Options(**options))
+
+
 @cli.command()
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 @_source_option

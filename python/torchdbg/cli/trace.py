@@ -3,17 +3,14 @@
 import contextlib
 import dataclasses
 import json
-import os
 import signal
-import sys
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, TextIO
+from typing import Any, BinaryIO
 
 from torchdbg.cli import output, render_trace
+from torchdbg.cli.destination import opened, stdout_spared
 from torchdbg.cli.where import sites_of
-from torchdbg.errors import TorchdbgError
 from torchdbg.operators.trace import Line, Trace, TraceReader
 from torchdbg.process.interpreter import Interpreter
 from torchdbg.process.launch import Script
@@ -43,8 +40,8 @@ def trace_script(script: Script, options: Options) -> int:
 
     script.check()
     session = Session(Interpreter.choose(options.python), on_event)
-    with _destination(options.output) as destination:
-        with _stdout_spared(options.as_json and not options.output), contextlib.closing(session):
+    with opened(options.output) as destination:
+        with stdout_spared(options.as_json and not options.output), contextlib.closing(session):
             records = _run(session, script, options)
         context = session.context
         sites = sites_of(context.catalog, context.lines.workshop)
@@ -76,38 +73,6 @@ def _run(session: Session, script: Script, options: Options) -> BinaryIO:
         finally:
             signal.set_wakeup_fd(-1)
     return records
-
-
-@contextlib.contextmanager
-def _destination(path: Path | None) -> Iterator[TextIO]:
-    """An earlier file is replaced only once there is a whole trace to put in its place."""
-    if path is None:
-        yield sys.stdout
-        return
-    is_plain = path.is_file() or not path.exists()
-    draft = path.resolve().with_name(f".{path.name}.{os.getpid()}") if is_plain else path
-    try:
-        with open(draft, "w", encoding="utf-8") as file:
-            yield file
-        if is_plain:
-            draft.replace(path.resolve())
-    except OSError as error:
-        raise TorchdbgError(f"cannot write {path}: {error.strerror}") from error
-    finally:
-        if is_plain:
-            draft.unlink(missing_ok=True)
-
-
-@contextlib.contextmanager
-def _stdout_spared(wanted: bool) -> Iterator[None]:
-    """What the script prints goes to stderr, so that stdout has only JSON."""
-    saved = os.dup(1)
-    try:
-        os.dup2(2 if wanted else saved, 1)
-        yield
-    finally:
-        os.dup2(saved, 1)
-        os.close(saved)
 
 
 def _as_json(trace: Trace, session: Session, status: int) -> dict[str, Any]:

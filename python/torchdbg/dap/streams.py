@@ -17,7 +17,7 @@ from typing import BinaryIO
 from torchdbg import cancel
 from torchdbg.dap.connection import Connection
 from torchdbg.errors import TorchdbgError
-from torchdbg.process.channel import Channel
+from torchdbg.process.channel import Channel, private_folder
 from torchdbg.process.launch import Streams
 from torchdbg.session.session import Session
 
@@ -81,7 +81,7 @@ class TerminalStreams(ScriptStreams):
     """The editor runs relay.py in a terminal, and that hands us the streams for the script."""
 
     def __init__(self, connection: Connection, kind: str, title: str) -> None:
-        with contextlib.closing(Channel()) as channel:
+        with private_folder() as folder, contextlib.closing(Channel(Path(folder))) as channel:
             command = [sys.executable, str(Path(__file__).with_name("relay.py")), str(channel.path)]
             number = connection.request(
                 "runInTerminal", kind=kind, title=title, cwd=os.getcwd(), args=command

@@ -4,7 +4,6 @@ import collections
 import contextlib
 import json
 import os
-import shutil
 import socket
 import struct
 import tempfile
@@ -49,14 +48,18 @@ class Connection:
         self._socket.close()
 
 
-class Channel:
-    """A Unix socket in a folder that only this user can enter."""
+def private_folder() -> tempfile.TemporaryDirectory[str]:
+    """Only this user can enter it."""
+    parent = tempfile.gettempdir()
+    parent = parent if len(os.fsencode(parent)) <= _LONGEST_FOLDER else "/tmp"
+    return tempfile.TemporaryDirectory(prefix="torchdbg-", dir=parent, ignore_cleanup_errors=True)
 
-    def __init__(self) -> None:
-        parent = tempfile.gettempdir()
-        parent = parent if len(os.fsencode(parent)) <= _LONGEST_FOLDER else "/tmp"
-        self.folder = Path(tempfile.mkdtemp(prefix="torchdbg-", dir=parent))
-        self.path = self.folder / "channel"
+
+class Channel:
+    """A Unix socket in a `private_folder`."""
+
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / "channel"
         self._socket = socket.socket(socket.AF_UNIX)
         self._socket.bind(os.fspath(self.path))
         self._socket.listen(socket.SOMAXCONN)
@@ -73,4 +76,3 @@ class Channel:
 
     def close(self) -> None:
         self._socket.close()
-        shutil.rmtree(self.folder, ignore_errors=True)

@@ -11,10 +11,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from torchdbg import _native
 from torchdbg.errors import TorchdbgError, UsageError
-from torchdbg.process.channel import Channel
 from torchdbg.process.interpreter import AGENT_FOLDER, Interpreter
+from torchdbg.process.records import Records
 
 
 @dataclass(frozen=True)
@@ -29,6 +28,12 @@ class Script:
     def named(cls, module: str | None, words: Sequence[str]) -> "Script":
         """As a command line gives it."""
         return cls(module, words, is_module=True) if module else cls(words[0], words[1:])
+
+    @property
+    def words(self) -> tuple[str, ...]:
+        """As they follow `python`."""
+        lead = ["-m"] if self.is_module else ["--"] if self.name.startswith("-") else []
+        return (*lead, self.name, *self.arguments)
 
     def check(self) -> None:
         if not self.is_module and not os.path.exists(self.name):
@@ -56,21 +61,19 @@ class Streams:
 
 class Launch:
     def __init__(
-        self, interpreter: Interpreter, script: Script, streams: Streams, channel: Channel
+        self, interpreter: Interpreter, script: Script, streams: Streams, records: Records
     ) -> None:
         self.exit_status: int | None = None
         paths = [str(AGENT_FOLDER / "boot"), os.environ.get("PYTHONPATH", "")]
         environment = os.environ | {
             "PYTHONPATH": os.pathsep.join(filter(None, paths)),
-            "TORCHDBG_CHANNEL": str(channel.path),
-            "TORCHDBG_RUNTIME": str(Path(_native.__file__).with_name("libtorchdbg_runtime.so")),
+            "TORCHDBG_RECORDING": json.dumps(records.options),
         }
-        lead = ["-m"] if script.is_module else ["--"] if script.name.startswith("-") else []
         job = {
-            "command": [str(interpreter.path), *lead, script.name, *script.arguments],
+            "command": [str(interpreter.path), *script.words],
             "environment": environment,
             "terminal": streams.terminal,
-            "scratch": str(channel.folder),
+            "scratch": str(records.folder),
         }
         self._control, theirs = socket.socketpair()
         with theirs:

@@ -12,6 +12,7 @@ from torchdbg import cancel
 from torchdbg.operators import wire
 from torchdbg.operators.catalog import Catalog
 from torchdbg.process.interpreter import Interpreter
+from torchdbg.process.records import Records
 from torchdbg.process.torch_install import TorchInstall
 from torchdbg.session.breakpoints import Breakpoints
 from torchdbg.session.events import Catch, Listener
@@ -48,6 +49,8 @@ class Context:
     breakpoints: Breakpoints = field(default_factory=Breakpoints)
     settings: Settings = field(default_factory=Settings)
     lines: Lines = field(init=False)
+    # What the processes of a script that we started write down: their labels and samples.
+    records: Records | None = None
     # Where the watchers of a script that we started keep their journals.
     folder: Path | None = None
     # How many calls each process is to record for `trace`.

@@ -8,7 +8,6 @@ import functools
 import re
 from typing import TYPE_CHECKING, Any
 
-from torchdbg import cache
 from torchdbg.errors import Cancelled, TorchdbgError
 from torchdbg.gdb.debugger import Thread
 from torchdbg.process.memory import Memory
@@ -17,6 +16,7 @@ from torchdbg.session.events import Returned
 from torchdbg.stack.frames import Stack
 from torchdbg.stack.merge import merge, without_agent
 from torchdbg.stack.operators import with_calls
+from torchdbg.stack.reader import python_facts
 from torchdbg.values.cpython.frames import PyFrame
 from torchdbg.values.cpython.heap import Ref
 from torchdbg.values.cpython.interpreter import Interpreter
@@ -109,10 +109,8 @@ class Inspector:
                 unwinder = self._process.native.unwinder
                 if unwinder.interpreter is None:
                     raise TorchdbgError(f"pid {self._process.pid} is not a Python that we can read")
-                runtime = unwinder.address_of(unwinder.interpreter, "_PyRuntime")
-            subject = cache.file_identity(unwinder.interpreter.path)
-            answer = self._process.context.interpreter.remembered_probe("python", subject)
-            self._python_facts = PythonLayout.from_json(answer), runtime
+            interpreter = self._process.context.interpreter
+            self._python_facts = python_facts(unwinder.interpreter, interpreter)
         if self._python is None:
             self._python = Interpreter(self.read, *self._python_facts, lambda: self.tensors)
         return self._python

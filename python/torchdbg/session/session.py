@@ -15,6 +15,7 @@ from torchdbg.process.channel import Channel, Connection
 from torchdbg.process.interpreter import Interpreter
 from torchdbg.process.launch import Launch, Script, Streams
 from torchdbg.process.memory import Modules
+from torchdbg.process.records import Records
 from torchdbg.process.torch_install import TorchInstall
 from torchdbg.session.agent import Agent
 from torchdbg.session.breakpoints import Breakpoint, HitRule, PythonLine, Target
@@ -74,10 +75,12 @@ class Session:
         self.settings.uses_gdb = use_gdb
         _ = self.torch  # Refuse now if there is none.
         self._prepare(source, script.path)
-        channel = self._channel = Channel()
-        self.context.folder = channel.folder
-        self.explainer.open_tally(channel.folder)
-        launch = self._launch = Launch(self.context.interpreter, script, streams, channel)
+        records = self.context.records = Records()
+        channel = self._channel = Channel(records.folder)
+        records.add_part("core", channel=str(channel.path))
+        self.context.folder = records.folder
+        self.explainer.open_tally(records.folder)
+        launch = self._launch = Launch(self.context.interpreter, script, streams, records)
         self.main = self._add_process(launch.pid, is_main=True)
         self.loop.watch(channel, functools.partial(self._on_connection, channel))
         self.loop.watch(launch, functools.partial(self._on_script_end, launch))
@@ -161,6 +164,8 @@ class Session:
             connection.close()
         if self._channel:
             self._channel.close()
+        if self.context.records:
+            self.context.records.close()
         self.explainer.close()
         self.loop.close()
 

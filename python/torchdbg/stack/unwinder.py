@@ -12,6 +12,7 @@ from torchdbg.operators.wire import LIBRARY
 from torchdbg.process.memory import Module, Modules
 from torchdbg.stack.folding import DISPATCHER, INTERPRETER, native_fold
 from torchdbg.stack.frames import Frame
+from torchdbg.stack.reader import find_interpreter
 from torchdbg.symbols.names import short_name, shorten
 from torchdbg.symbols.unwind import unwind_copy
 
@@ -44,12 +45,7 @@ class Unwinder:
 
     @functools.cached_property
     def interpreter(self) -> Module | None:
-        """libpython, or the executable if Python is linked into it."""
-        for module in (*self.modules.named("libpython"), self._program):
-            with contextlib.suppress(TorchdbgError):
-                if module and module.binary.address_of("_PyRuntime") is not None:
-                    return module
-        return None
+        return find_interpreter(self.modules, self._program)
 
     def address_of(self, module: Module | None, name: str) -> int:
         address = module.binary.address_of(name) if module else None

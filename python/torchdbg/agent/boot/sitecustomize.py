@@ -17,7 +17,7 @@ def _start_agent(package):
         spec = importlib.util.spec_from_file_location(name, os.path.join(package, "__init__.py"))
         assert spec is not None
         sys.modules[name] = importlib.util.module_from_spec(spec)
-        start = importlib.import_module(name + ".core").start
+        start = importlib.import_module(name + ".start").prepare()
     finally:
         # The script's folder is not on the path yet, and may have a `json` or `token` of its own.
         for module in set(sys.modules) - known:

@@ -50,18 +50,22 @@ class Frames:
         self._runtime = runtime_address
         self._codes: dict[int, _Code] = {}
 
-    def of_thread(self, thread_ident: int) -> list[PyFrame]:
+    def states(self) -> dict[int, int]:
+        """The address of each thread state, and its thread's ident."""
         layout, word = self._layout, self._memory.word
         first = word(self._runtime + layout.runtime_interpreters)
-        # A thread has one state in each interpreter that it has entered.
-        stacks = [
-            self._of_state(state)
+        return {
+            state: word(state + layout.thread_ident)
             for interpreter in self._chain(first, layout.interpreter_next)
             for state in self._chain(
                 word(interpreter + layout.interpreter_threads), layout.thread_next
             )
-            if word(state + layout.thread_ident) == thread_ident
-        ]
+        }
+
+    def of_thread(self, thread_ident: int) -> list[PyFrame]:
+        # A thread has one state in each interpreter that it has entered.
+        states = self.states().items()
+        stacks = [self._of_state(state) for state, ident in states if ident == thread_ident]
         newest_first = sorted(filter(None, stacks), key=lambda stack: stack[0].stack_address)
         return [frame for stack in newest_first for frame in stack]
 

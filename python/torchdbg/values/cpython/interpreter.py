@@ -42,14 +42,26 @@ class Interpreter:
         """Newest first, for the thread with this pthread_self()."""
         return self._frames.of_thread(thread_ident)
 
+    def states(self) -> dict[int, int]:
+        """The address of each thread state, and its thread's ident."""
+        return self._frames.states()
+
+    @property
+    def heap(self) -> Heap:
+        return self._heap
+
+    def find(self, frame: PyFrame, expression: str) -> object:
+        """What the expression gives, as a `Ref` if it is an object in the target."""
+        return Evaluator(self._heap, self.scope(frame), _NOTHING).evaluate(parse(expression))
+
     def locals(self, frame: PyFrame) -> list[tuple[str, Value]]:
         """For a module, these include its `globals`."""
-        scope = self._scope(frame)
+        scope = self.scope(frame)
         return self._described((self._globals(scope) if scope.is_module else {}) | scope.locals)
 
     def globals(self, frame: PyFrame) -> list[tuple[str, Value]]:
         """Other than dunders, modules, functions and classes."""
-        return self._described(self._globals(self._scope(frame)))
+        return self._described(self._globals(self.scope(frame)))
 
     def _globals(self, scope: Scope) -> dict[str, int]:
         return {
@@ -66,28 +78,28 @@ class Interpreter:
         return list(members(self._heap, Ref(address), start, stop))
 
     def names(self, frame: PyFrame) -> list[str]:
-        scope = self._scope(frame)
+        scope = self.scope(frame)
         return sorted(filter(str.isidentifier, {*scope.locals, *scope.globals}))
 
     def defines(self, frame: PyFrame, name: str) -> bool:
         """Whether the name is a local, bound or not, or a global."""
-        scope = self._scope(frame)
+        scope = self.scope(frame)
         return name in scope.locals or name in scope.globals
 
     def evaluate(self, frame: PyFrame | None, expression: str, given: Given = _NOTHING) -> Value:
         """The `given` names, with plain values or tensors, come before the frame's."""
-        node, scope = parse(expression), self._scope(frame) if frame else None
+        node, scope = parse(expression), self.scope(frame) if frame else None
         name = node.id if isinstance(node, ast.Name) and node.id not in given else None
         if name and scope and scope.find(name) == 0:
             return UNBOUND
         return describe(self._heap, Evaluator(self._heap, scope, given).evaluate(node))
 
     def test(self, frame: PyFrame | None, expression: str, given: Given = _NOTHING) -> bool:
-        evaluator = Evaluator(self._heap, self._scope(frame) if frame else None, given)
+        evaluator = Evaluator(self._heap, self.scope(frame) if frame else None, given)
         return truth(self._heap, evaluator.evaluate(parse(expression)))
 
     def describe(self, address: int) -> Value:
         return describe(self._heap, Ref(address))
 
-    def _scope(self, frame: PyFrame) -> Scope:
+    def scope(self, frame: PyFrame) -> Scope:
         return Scope(self._heap.objects, self._heap.classes, frame.address)

@@ -1,0 +1,47 @@
+"""`torchdbg run`."""
+
+import contextlib
+import signal
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from torchdbg import machine
+from torchdbg.cli import output, reports
+from torchdbg.cli.destination import stdout_spared
+from torchdbg.process.launch import Script
+from torchdbg.process.terminal import Terminal
+from torchdbg.supervise.job import Job
+
+
+@dataclass(frozen=True)
+class Options:
+    hang: float | None
+    reports: tuple[Path, ...]
+    as_json: bool
+    python: str | None
+
+
+def run_script(script: Script, options: Options) -> int:
+    machine.require_supported()
+    script.check()
+    reports.check_names(options.reports)
+    job = Job(script, options.python, lambda text: output.progress(f"torchdbg: {text}"))
+    with contextlib.closing(job):
+        _equip(job, options)
+        with stdout_spared(options.as_json):
+            run_job(job)
+        report = job.report()
+    reports.deliver(report, sys.stderr, options.as_json, options.reports)
+    return report.status
+
+
+def _equip(job: Job, options: Options) -> None:
+    """Give the job what the options ask for."""
+
+
+def run_job(job: Job) -> None:
+    with contextlib.closing(Terminal(script_gets_piped_input=True)) as terminal:
+        signal.signal(signal.SIGWINCH, lambda *_: terminal.copy_size())
+        with terminal.lent():
+            job.run(terminal.streams)

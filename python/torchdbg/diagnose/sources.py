@@ -1,0 +1,64 @@
+"""The user's own Python, read for what a stack cannot tell."""
+
+import ast
+import functools
+import re
+import tokenize
+from collections.abc import Iterator
+
+from torchdbg.agent.plumbing import AGENT_FOLDER
+
+_LIBRARY = re.compile(r"/(site|dist)-packages/|/lib/python3\.\d+t?/|^<")
+_FILLING = {"append", "appendleft", "extend", "add", "insert", "update", "setdefault", "put"}
+
+
+def is_users(file: str) -> bool:
+    return bool(file) and not (_LIBRARY.search(file) or file.startswith(AGENT_FOLDER))
+
+
+@functools.cache
+def parsed(file: str) -> ast.Module:
+    """Empty if the file cannot be read."""
+    try:
+        with tokenize.open(file) as source:
+            return ast.parse(source.read())
+    except (OSError, SyntaxError, ValueError, RecursionError):
+        return ast.Module([], [])
+
+
+def enclosing(file: str, line: int) -> list[ast.stmt]:
+    """The statements that hold this line, outermost first."""
+    return [
+        node
+        for node in ast.walk(parsed(file))
+        if isinstance(node, ast.stmt) and node.lineno <= line <= (node.end_lineno or 0)
+    ]
+
+
+def _last_name(node: ast.expr) -> str | None:
+    """`cache` for self.cache, cache[key] and cache.setdefault(key, [])."""
+    match node:
+        case ast.Name(name) | ast.Attribute(attr=name):
+            return name
+        case ast.Subscript(value) | ast.Call(ast.Attribute(value)):
+            return _last_name(value)
+    return None
+
+
+def filling_lines(file: str, name: str) -> Iterator[int]:
+    """The lines that add to a variable or attribute of this name."""
+    for node in ast.walk(parsed(file)):
+        match node:
+            case ast.Call(ast.Attribute(owner, method)) if method in _FILLING:
+                filled = [owner]
+            case ast.Assign(targets, value):
+                filled = [each for each in targets if isinstance(each, ast.Subscript)]
+                # As in `kept = kept + [x]`.
+                used = set(map(ast.unparse, ast.walk(value)))
+                filled += [each for each in targets if ast.unparse(each) in used]
+            case ast.AugAssign(target):
+                filled = [target]
+            case _:
+                continue
+        if any(_last_name(each) == name for each in filled):
+            yield node.lineno

@@ -1,0 +1,1 @@
+"""Running a job at full speed, and gathering evidence when something goes wrong."""
