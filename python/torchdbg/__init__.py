@@ -1,3 +1,6 @@
-"""A mixed Python/C++ debugger for PyTorch. The interface is the `torchdbg` command."""
+"""A mixed Python/C++ debugger for PyTorch. The interface is the `torchdbg` command.
 
-__all__: list[str] = []
+`import torchdbg.data` gives its checks of a dataset to notebooks and tests.
+"""
+
+__all__ = ["data"]

@@ -26,6 +26,15 @@ _source_option = click.option(
 _module_option = click.option(
     "-m", "module", metavar="MODULE", help="Run a module in place of a script."
 )
+_seed_option = click.option(
+    "--seed",
+    type=click.IntRange(0, 2**32 - 1),
+    metavar="N",
+    help="Seed Python, NumPy and torch, workers included, and use deterministic algorithms.",
+)
+_serial_option = click.option(
+    "--serial", is_flag=True, help="Run every DataLoader in the main process, with no workers."
+)
 _script_argument = click.argument(
     "words", metavar="[SCRIPT] [ARG]...", nargs=-1, type=click.UNPROCESSED
 )
@@ -128,6 +137,10 @@ def attach(
     metavar="SECONDS",
     help="Explain and end a job that has made no progress for this long.",
 )
+@click.option("--data", is_flag=True, help="Check every DataLoader's samples and transforms.")
+@click.option("--data-trace", is_flag=True, help="--data, printing each transform's in and out.")
+@_serial_option
+@_seed_option
 @click.option(
     "--report",
     "reports",

@@ -11,12 +11,17 @@ from torchdbg.cli import output, reports
 from torchdbg.cli.destination import stdout_spared
 from torchdbg.process.launch import Script
 from torchdbg.process.terminal import Terminal
+from torchdbg.supervise import loaders
 from torchdbg.supervise.job import Job
 
 
 @dataclass(frozen=True)
 class Options:
     hang: float | None
+    data: bool
+    data_trace: bool
+    serial: bool
+    seed: int | None
     reports: tuple[Path, ...]
     as_json: bool
     python: str | None
@@ -38,6 +43,7 @@ def run_script(script: Script, options: Options) -> int:
 
 def _equip(job: Job, options: Options) -> None:
     """Give the job what the options ask for."""
+    loaders.equip(job, options.data, options.data_trace, options.serial, options.seed)
 
 
 def run_job(job: Job) -> None:

@@ -66,6 +66,7 @@ class Launch:
         self.exit_status: int | None = None
         paths = [str(AGENT_FOLDER / "boot"), os.environ.get("PYTHONPATH", "")]
         environment = os.environ | {
+            **records.environment,
             "PYTHONPATH": os.pathsep.join(filter(None, paths)),
             "TORCHDBG_RECORDING": json.dumps(records.options),
         }

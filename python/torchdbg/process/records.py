@@ -21,6 +21,8 @@ class Records:
         self.folder = Path(self._private.name)
         self._journal = (self.folder / "journal").open("x+b", buffering=0)
         self._pending = b""
+        # Variables for the script, beside those that it inherits.
+        self.environment: dict[str, str] = {}
         # What agent/start.py is given.
         self.options: dict[str, Any] = {
             "folder": str(self.folder),

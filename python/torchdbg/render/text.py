@@ -12,3 +12,7 @@ def escaped(text: str) -> str:
 
 def one_line(text: str) -> str:
     return text.replace("\n", "\\n").replace("\t", "\\t")
+
+
+def amount(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"

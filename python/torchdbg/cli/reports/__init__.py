@@ -35,5 +35,9 @@ def deliver(report: Report, stream: TextIO, wants_json: bool, files: Sequence[Pa
         for line in report_lines(report):
             output.write(stream, *line)
     for file in files:
-        with opened(file) as destination:
-            destination.write(_FORMS[file.suffix](report) + "\n")
+        save(report, file)
+
+
+def save(report: Report, file: Path) -> None:
+    with opened(file) as destination:
+        destination.write(_FORMS[file.suffix](report) + "\n")

@@ -20,7 +20,7 @@ from torchdbg.diagnose.findings import (
     Table,
 )
 from torchdbg.render.places import place
-from torchdbg.render.text import escaped
+from torchdbg.render.text import amount, escaped
 from torchdbg.stack.folding import INTERPRETER
 from torchdbg.stack.frames import Frame, Stack
 
@@ -59,6 +59,12 @@ def as_page(report: Report) -> str:
     return "<!doctype html>\n" + _tag("html", head, body, lang="en")
 
 
+def as_frame(report: Report) -> str:
+    """For a notebook, whose own styles the page must not change."""
+    style = "width:100%;height:40rem;border:0"
+    return _tag("iframe", srcdoc=as_page(report), sandbox="", style=style, title="torchdbg")
+
+
 def _finding(finding: Finding) -> _Markup:
     return _tag(
         "article",
@@ -94,7 +100,7 @@ def _exhibit(exhibit: Exhibit) -> Iterator[_Markup]:
         case Bars(_, unit, bars):
             most = max((value for _, value in bars), default=0) or 1
             drawn = (
-                (label, f"{value:.4g} {unit}", _tag("div", style=f"width:{value / most:.1%}"))
+                (label, f"{amount(value)} {unit}", _tag("div", style=f"width:{value / most:.1%}"))
                 for label, value in bars
             )
             yield _tag("table", *(_row("td", each) for each in drawn), class_="bars")

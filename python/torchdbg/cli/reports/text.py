@@ -7,7 +7,7 @@ from torchdbg.cli.output import safe, style
 from torchdbg.cli.render_stack import Line, stack_lines
 from torchdbg.diagnose.findings import Bars, Exhibit, Finding, Frames, Quote, Report, Table
 from torchdbg.render.places import short_path
-from torchdbg.render.text import one_line
+from torchdbg.render.text import amount, one_line
 
 _INDENT = "   "
 _BAR_WIDTH = 30
@@ -55,7 +55,7 @@ def exhibit_lines(exhibit: Exhibit) -> Iterator[Line]:
         case Bars(_, unit, bars):
             most = max((value for _, value in bars), default=0) or 1
             drawn = [
-                (label, f"{value:.4g} {unit}", "#" * round(_BAR_WIDTH * value / most))
+                (label, f"{amount(value)} {unit}", "#" * round(_BAR_WIDTH * value / most))
                 for label, value in bars
             ]
             lines = _table((), tuple(drawn))

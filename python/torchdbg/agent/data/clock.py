@@ -1,0 +1,70 @@
+"""What a sample itself cost, without the time that a busy machine or the collector took."""
+
+import gc
+import resource
+import sys
+import time
+
+# After a shorter sample it is not worth asking the kernel.
+_LONG = 0.005
+
+
+class Collections:
+    """One full collection takes longer than many a batch."""
+
+    def __init__(self) -> None:
+        self.seconds = self._started = 0.0
+        gc.callbacks.append(self._on_phase)
+
+    def _on_phase(self, phase: str, _facts: object) -> None:
+        if phase == "start":
+            self._started = time.thread_time()
+        else:
+            self.seconds += time.thread_time() - self._started
+
+    def close(self) -> None:
+        gc.callbacks.remove(self._on_phase)
+
+
+def _queued() -> float | None:
+    """How long this thread has waited for a core, in all."""
+    try:
+        with open("/proc/thread-self/schedstat", "rb", buffering=0) as file:
+            return int(file.read(100).split()[1]) / 1e9
+    except (OSError, IndexError, ValueError):
+        return None
+
+
+class Clock:
+    def __init__(self, collections: Collections) -> None:
+        self._collections = collections
+        self._read_at = 0.0
+        self._queued: float | None = None
+        self._blocks = 0
+
+    def _ask_kernel(self) -> None:
+        self._queued = _queued()
+        self._blocks = resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
+        self._read_at = time.perf_counter()
+
+    def start(self) -> None:
+        if time.perf_counter() - self._read_at > 4 * _LONG:
+            self._ask_kernel()
+        self._modules, self._collected = len(sys.modules), self._collections.seconds
+        self._computed, self._started = time.thread_time(), time.perf_counter()
+
+    def stop(self) -> float:
+        wall = time.perf_counter() - self._started
+        cost = self.computing = time.thread_time() - self._computed
+        if wall < _LONG:
+            return wall
+        queued, blocks = self._queued, self._blocks
+        self._ask_kernel()
+        # Only a thread that has blocked can have waited for something of the sample's.
+        if self._blocks > blocks:
+            cost = max(cost, wall - ((self._queued or 0) - (queued or 0)))
+        return max(cost - (self._collections.seconds - self._collected), 0)
+
+    @property
+    def has_imported(self) -> bool:
+        return len(sys.modules) != self._modules
