@@ -85,6 +85,20 @@ need_torch() {
   echo "$home/bin/python"
 }
 
+# need_torchvision: torchvision and Pillow, in an environment that borrows torch 2.6.0.
+need_torchvision() {
+  local home=$TORCHDBG_DEV/torchvision python folder
+  [ ! -e "$home/.ready" ] || return 0
+  python=$(need_torch 2.6.0 3.11) || exit
+  say "installing torchvision in $home"
+  "$python" -m venv --without-pip "$home"
+  folder=lib/python3.11/site-packages
+  echo "${python%/bin/python}/$folder" >"$home/$folder/torch.pth"
+  "$home/bin/python" -m pip install -q --disable-pip-version-check --no-deps --no-compile \
+    torchvision==0.21.0 pillow >&2
+  touch "$home/.ready"
+}
+
 # need_demo_torch: torch 2.6.0 with its source. Prints the interpreter's path.
 need_demo_torch() {
   local version python

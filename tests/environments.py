@@ -8,6 +8,7 @@ import pytest
 _CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 HOME = Path(os.environ.get("TORCHDBG_DEV") or _CACHE / "torchdbg-dev")
 
+TORCHVISION = "torchvision"
 OLD_TORCH = "torch2.6.0-py3.11"
 OLD_TORCH_NEW_PYTHON = "torch2.6.0-py3.12"
 NEW_TORCH = "torch2.13.0-py3.11"
@@ -17,6 +18,6 @@ CONDA_TORCH = "torch2.6.0-conda"
 def python(name):
     path = HOME / name / "bin" / "python"
     if not path.exists():
-        script = "slow" if name == CONDA_TORCH else "test"
+        script = "slow" if name in (CONDA_TORCH, TORCHVISION) else "test"
         pytest.fail(f"{path} is missing; scripts/{script} makes it")
     return path

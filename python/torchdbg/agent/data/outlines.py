@@ -168,7 +168,9 @@ def text(made: Any) -> str:
         parts = [f"{_plain_key(key)!r}: " * is_named + text(each) for key, each in shown]
         parts += ["..."] * (len(inside) > _SHORT_LIST)
         brackets = "{}" if is_named else "[]" if name == "list" else "()"
-        return ", ".join(parts) if name == ARGUMENTS else ", ".join(parts).join(brackets)
+        if name == ARGUMENTS:
+            return ", ".join(parts)
+        return f"{name} " * (name not in ("dict", "list", "tuple")) + ", ".join(parts).join(brackets)
     if name == "Image" and shape:
         return f"Image {dtype} {shape[0]}x{shape[1]}"
     if name in ("Tensor", "ndarray") and shape is not None:

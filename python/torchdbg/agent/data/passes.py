@@ -4,8 +4,8 @@ import contextlib
 import math
 import os
 import sys
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Set
+from typing import Any, NamedTuple
 
 from ..exceptions import scripts_own
 from ..texts import FAULTS, text_of
@@ -41,15 +41,18 @@ def _plain(index: Any) -> Any:
     return int(index) if is_number else text_of(index)[:200]
 
 
-class Pass:
-    """`asked` is what the script has read of its WorkerInfo."""
+class Worker(NamedTuple):
+    number: int | None = None
+    of: int = 0
+    seed: int | None = None
+    # What the script has read of its WorkerInfo so far.
+    asked: Set[str] = frozenset()
 
-    def __init__(
-        self, notebook: Notebook, tag: Tag, fetcher: Any, worker: Any, asked: set[str]
-    ) -> None:
-        self._notebook, self._tag, self._asked = notebook, tag, asked
-        self._worker = worker and vars(worker)["id"]
-        self._seed = worker and vars(worker)["seed"]
+
+class Pass:
+    def __init__(self, notebook: Notebook, tag: Tag, fetcher: Any, worker: Worker | None) -> None:
+        self._notebook, self._tag = notebook, tag
+        self._worker, workers, self._seed, self._asked = worker or Worker()
         self._is_stream = type(fetcher).__name__ == "_IterableDatasetFetcher"
         self._is_batched = fetcher.auto_collation
         self._tally = notebook.tally(tag)
@@ -64,8 +67,7 @@ class Pass:
         self._generators: Generators | None = None
         self._digests: list[Any] = []
         self._is_early = tag.epoch < COMPARED_EPOCHS
-        has_peers = worker is not None and vars(worker)["num_workers"] > 1
-        self._compares = self._is_stream and has_peers and not tag.epoch
+        self._compares = self._is_stream and workers > 1 and not tag.epoch
         if worker is not None and self._is_early:
             with notebook.harmless():
                 self._generators = Generators(fetcher.dataset, fetcher.collate_fn)

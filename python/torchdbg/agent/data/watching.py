@@ -12,7 +12,7 @@ from ..recorder.core import Recorder
 from ..texts import error_text
 from .epochs import Loaders, places_of_caller, tell_lack
 from .notebook import Notebook, Tag
-from .passes import Pass
+from .passes import Pass, Worker
 
 # Under `run`, a script that calls torchdbg.data has two copies of this module.
 _OURS = "_" + __name__.replace(".", "_")
@@ -151,14 +151,15 @@ class Watch:
         original(fetcher, *arguments, **options)
         with self._notebook.harmless():
             tag = Tag(*(getattr(self._making, "tag", None) or _config().get(_OURS) or ()))
-            worker = self._utils.worker._worker_info
-            if worker is not None and vars(worker)["dataset"] is fetcher.dataset:
+            info, worker = self._utils.worker._worker_info, None
+            # Past our own hook, which notes what the script asks.
+            read = functools.partial(object.__getattribute__, info)
+            if info is not None and read("dataset") is fetcher.dataset:
+                worker = Worker(read("id"), read("num_workers"), read("seed"), self._asked)
                 # A persistent worker makes a fetcher for each epoch.
                 tag = tag._replace(epoch=tag.epoch + self._worker_passes)
                 self._worker_passes += 1
-            else:
-                worker = None
-            vars(fetcher)[_OURS] = Pass(self._notebook, tag, fetcher, worker, self._asked)
+            vars(fetcher)[_OURS] = Pass(self._notebook, tag, fetcher, worker)
 
     def _fetch(self, original: Any, fetcher: Any, possibly_batched_index: Any) -> Any:
         attributes = vars(fetcher)

@@ -162,7 +162,7 @@ def _finding(seen: Seen, entry: Entry) -> Finding:
         exhibits,
         Standing.WARNING,
         index=trail.index,
-        indices=[index for each in odd for index in each.indices] if has_rule else [trail.index],
+        indices=[index for each in odd for index in each.indices] * has_rule,
         key=trails.key_fact(key),
         transform=step and step.name,
     )
