@@ -145,7 +145,9 @@ def memory(python: str, folder: Path) -> None:
     script.write_text(EPOCH)
     peaks = []
     for samples in (SHORT, LONG):
-        with running(TORCHDBG, "run", "--data", "--python", python, str(script), str(samples)) as job:
+        with running(
+            TORCHDBG, "run", "--data", "--python", python, str(script), str(samples)
+        ) as job:
             peaks.append(json.loads(answer(job, "KiB")))
     print(f"\n| Peak KiB under --data | {SHORT:,} samples | {LONG:,} samples | Ratio |")
     print("|---|---|---|---|")

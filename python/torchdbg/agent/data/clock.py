@@ -6,7 +6,7 @@ import sys
 import time
 
 # After a shorter sample it is not worth asking the kernel.
-_LONG = 0.005
+_LONG = 0.01
 
 
 class Collections:
@@ -48,16 +48,16 @@ class Clock:
         self._read_at = time.perf_counter()
 
     def start(self) -> None:
-        if time.perf_counter() - self._read_at > 4 * _LONG:
+        if time.perf_counter() - self._read_at > 5 * _LONG:
             self._ask_kernel()
         self._modules, self._collected = len(sys.modules), self._collections.seconds
         self._computed, self._started = time.thread_time(), time.perf_counter()
 
     def stop(self) -> float:
         wall = time.perf_counter() - self._started
-        cost = self.computing = time.thread_time() - self._computed
         if wall < _LONG:
             return wall
+        cost = self.computing = time.thread_time() - self._computed
         queued, blocks = self._queued, self._blocks
         self._ask_kernel()
         # Only a thread that has blocked can have waited for something of the sample's.

@@ -1,7 +1,6 @@
 """Hearing of a sample's calls from the interpreter, so that no transform is wrapped or replaced."""
 
 import _thread
-import functools
 import opcode
 import sys
 from collections.abc import Callable
@@ -9,7 +8,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from .roles import FUNCTION, IGNORED, functions, learn
-from .steps import RAISED, UNSEEN, Trail
+from .steps import RAISED, UNSEEN, Step, Trail
 
 _ENDINGS = {opcode.opmap.get(name) for name in ("RETURN_VALUE", "RETURN_CONST", "YIELD_VALUE")}
 # A step that makes more calls than this is left to run at full speed.
@@ -28,17 +27,21 @@ class Tracing:
             calls += 1
             if calls > _MOST_CALLS:
                 calls = 0
-                if trail.open and (running := trail.open[-1].frame):
-                    trail.open[-1].frame = None
-                    running.f_trace = _AtEnd(functools.partial(resume, sys.gettrace()))
-                    sys.settrace(None)
-                    return None
+                if trail.open and trail.open[-1].frame:
+                    return pause(trail.open[-1])
             code = frame.f_code
             function = known(id(code)) or learn(code)
-            if function.role and trail.enter(frame, function):
+            if function.role and (step := trail.enter(frame, function)):
+                if step.link and trail.is_known(step):
+                    return pause(step)
                 frame.f_trace_lines = False
                 return on_event
             return None
+
+        def pause(step: Step) -> Any:
+            assert step.frame
+            step.frame.f_trace, step.frame = _AtEnd(resume, sys.gettrace()), None
+            sys.settrace(None)
 
         def on_event(frame: FrameType, event: str, value: object) -> None:
             if event == "return":
@@ -69,14 +72,14 @@ class Tracing:
 class _AtEnd:
     """As a frame's trace function it is dropped with the frame, which tells of the return."""
 
-    def __init__(self, action: Callable[[], None]) -> None:
-        self._action = action
+    def __init__(self, resume: Callable[[Any], None], tracer: object) -> None:
+        self._resume, self._tracer = resume, tracer
 
     def __call__(self, *_event: object) -> None:
         pass
 
     def __del__(self) -> None:
-        self._action()
+        self._resume(self._tracer)
 
 
 class Monitoring:

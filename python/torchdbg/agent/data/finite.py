@@ -2,7 +2,7 @@
 
 import cmath
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..texts import FAULTS
@@ -13,6 +13,12 @@ def census(value: Any) -> dict[str, Any] | None:
     """What is not finite in a tensor, array or number. A mask of 0 and -inf is in order."""
     form = forms[type(value)]
     try:
+        if form == TENSOR:
+            value = value.detach() if value.requires_grad else value
+            # A sum is the quickest pass. If it only overflowed, the count finds nothing.
+            if cmath.isfinite(value.sum().item()):
+                return None
+            return _count(sys.modules["torch"], value._values() if value.is_sparse else value)
         if form == FLOAT:
             is_nan = bool(value != value)
             found = {"nan": int(is_nan), "inf": int(not is_nan), "size": 1, "first": []}
@@ -24,12 +30,6 @@ def census(value: Any) -> dict[str, Any] | None:
         if form == SUBTENSOR:
             with plainly():
                 return census(value.as_subclass(sys.modules["torch"].Tensor))
-        if form == TENSOR and (value.is_floating_point() or value.is_complex()):
-            value = value.detach() if value.requires_grad else value
-            # A sum is the quickest pass. If it only overflowed, the count finds nothing.
-            if not cmath.isfinite(value.sum().item()):
-                dense = value._values() if value.is_sparse else value
-                return _count(sys.modules["torch"], dense)
     except FAULTS:
         pass  # It has no elements to read, as on the meta device.
     return None
@@ -44,25 +44,25 @@ def _count(library: Any, array: Any) -> dict[str, Any] | None:
     return {"nan": nans, "inf": count - nans, "size": len(odd.reshape(-1)), "first": first}
 
 
-def settle(floats: list[Any], start: int, tensors_too: bool) -> None:
+def settled(floats: list[Any], tensors_too: bool) -> list[Any]:
     """Judge at once what cannot be kept: an array does not tell when it has been written to."""
-    for at in range(start, len(floats)):
-        each = floats[at]
+    for at, each in enumerate(floats):
         if type(each) is tuple:
             if tensors_too:
                 floats[at] = census(each[0]) is not None
         elif forms[type(each)] == ARRAY:
             floats[at] = census(each) is not None
+    return floats
 
 
-def is_spoilt(floats: list[Any], as_argument: bool = False) -> bool | None:
+def is_spoilt(floats: Sequence[Any], as_argument: bool = False) -> bool | None:
     """Whether any of what `outline` gathered held NaN or inf. None if it can no longer be told."""
     verdict: bool | None = False
     for each in floats:
         if type(each) is tuple:
             tensor, version = each
             if census(tensor):
-                if tensor.is_inference() or tensor._version == version:
+                if version is None or tensor._version == version:
                     return True
                 verdict = None
         elif each is True or (census(each) and not (as_argument and each == each)):

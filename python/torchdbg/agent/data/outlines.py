@@ -18,6 +18,8 @@ Field = dict[str, Any]
 SCALAR, FLOAT, TENSOR, SUBTENSOR, ARRAY, IMAGE, PATH, MAPPING, SEQUENCE, RECORD, OTHER = range(11)
 ARGUMENTS = "arguments"
 _SCALARS = (int, bool, str, type(None))
+# How many of a container's members are taken down, between steps and in a whole sample.
+ROOM, SAMPLE_ROOM = 16, 256
 _DEEPEST = 6
 _SHORT_LIST = 8
 _LONGEST_TEXT = 160
@@ -72,7 +74,7 @@ def members(value: Any, form: int) -> Mapping[Any, Any]:
     return value if isinstance(value, dict) else value.data
 
 
-def outline(value: Any, floats: list[Any], room: int = 16, depth: int = 0) -> Any:
+def outline(value: Any, floats: list[Any], room: int = ROOM, depth: int = 0) -> Any:
     """`floats` gets all that could be NaN: numbers, arrays, and tensors with their versions."""
     kind = type(value)
     form = forms[kind]
@@ -82,7 +84,10 @@ def outline(value: Any, floats: list[Any], room: int = 16, depth: int = 0) -> An
         if form == TENSOR:
             dtype = value.dtype
             if dtype.is_floating_point or dtype.is_complex:
-                floats.append((value, 0 if value.is_inference() else value._version))
+                try:
+                    floats.append((value, value._version))
+                except RuntimeError:  # An inference tensor has none.
+                    floats.append((value, None))
             return "Tensor", dtype, value.shape, None
         if form == FLOAT:
             floats.append(value)
@@ -170,7 +175,9 @@ def text(made: Any) -> str:
         brackets = "{}" if is_named else "[]" if name == "list" else "()"
         if name == ARGUMENTS:
             return ", ".join(parts)
-        return f"{name} " * (name not in ("dict", "list", "tuple")) + ", ".join(parts).join(brackets)
+        return f"{name} " * (name not in ("dict", "list", "tuple")) + ", ".join(parts).join(
+            brackets
+        )
     if name == "Image" and shape:
         return f"Image {dtype} {shape[0]}x{shape[1]}"
     if name in ("Tensor", "ndarray") and shape is not None:

@@ -4,7 +4,7 @@ import contextlib
 import math
 import os
 import sys
-from collections.abc import Callable, Set
+from collections.abc import Callable, Sequence, Set
 from typing import Any, NamedTuple
 
 from ..exceptions import scripts_own
@@ -14,10 +14,10 @@ from .clock import Clock
 from .digests import digests
 from .generators import Generators
 from .notebook import Notebook, Tag
-from .outlines import OTHER, forms, outline
+from .outlines import OTHER, forms
 from .pictures import picture_of
 from .roles import is_own
-from .steps import UNSEEN, Trail
+from .steps import Trail
 from .wording import trace_text
 
 # A sample that takes less is never called slow.
@@ -27,7 +27,6 @@ MOST_OF_A_KIND = 12
 # Streams and generators are compared over these first epochs, and streams by their first records.
 COMPARED_EPOCHS = 3
 COMPARED_RECORDS = 1024
-_SAMPLE_ROOM = 256
 _CAREFUL = 32
 
 # The kinds of dataset that each process has loaded from.
@@ -51,7 +50,7 @@ class Worker(NamedTuple):
 
 class Pass:
     def __init__(self, notebook: Notebook, tag: Tag, fetcher: Any, worker: Worker | None) -> None:
-        self._notebook, self._tag = notebook, tag
+        self._notebook, self._tag, self._pid = notebook, tag, os.getpid()
         self._worker, workers, self._seed, self._asked = worker or Worker()
         self._is_stream = type(fetcher).__name__ == "_IterableDatasetFetcher"
         self._is_batched = fetcher.auto_collation
@@ -59,6 +58,7 @@ class Pass:
         self._clock = Clock(notebook.collections)
         self._count = self._batches = 0
         self._trails: list[Trail] = []
+        self._times: list[tuple[Trail, float, int]] = []
         self._earlier: list[Trail] = []
         self._spoilt: list[tuple[Any, dict[str, Any]]] = []
         self._has_spoilt = False
@@ -77,9 +77,6 @@ class Pass:
 
     def _claim(self, most: int, *subject: object) -> int:
         return self._notebook.claim(most, self._tag.loader, *subject)
-
-    def begin_batch(self) -> None:
-        self._trails, self._spoilt = [], []
 
     def next_record(self, stream: Any) -> Any:
         try:
@@ -108,51 +105,58 @@ class Pass:
             raise
         try:
             seconds = self._clock.stop() - trail.spent
-            while trail.open:
-                trail.close(UNSEEN)
+            floats = trail.finish(sample)
             is_split = many and type(sample) is list and len(sample) == len(index) > 0
-            self._on_time(trail, seconds, len(index) if is_split else 1, many)
+            self._times.append((trail, seconds, len(index) if is_split else 1))
+            if seconds >= SLOW:
+                self._on_slow(many)
             if notebook.prints:
-                self._print(trail, sample, many)
+                self._print(trail, many)
             if is_split:
                 for each, value in zip(index, sample, strict=True):
-                    self._on_sample(trail.part(_plain(each)), value)
+                    part = trail.part(_plain(each))
+                    self._on_sample(part, value, part.finish(value))
             else:
-                self._on_sample(trail, sample)
+                self._on_sample(trail, sample, floats)
         except FAULTS as error:
             notebook.give_up(error)
-        trail.floats.clear()
+        trail.let_go()
         return sample
 
-    def _print(self, trail: Trail, sample: Any, many: bool) -> None:
-        trail.sample = sample if sample is UNSEEN else outline(sample, [])
+    def _print(self, trail: Trail, many: bool) -> None:
         what = "item" if self._is_stream else "indices" if many else "index"
         title = f"worker {self._worker}, " * (self._worker is not None) + f"{what} {trail.index}"
         with contextlib.suppress(OSError):
             os.write(2, trace_text(title, trail.told()).encode(errors="backslashreplace"))
 
-    def _on_time(self, trail: Trail, seconds: float, count: int, many: bool) -> None:
+    def end_batch(self) -> None:
+        """The times are added up together, which is quicker than one by one."""
+        for trail, seconds, count in self._times:
+            self._is_first(trail)
+            self._tally.add_samples(count, seconds)
+        self._times, self._trails, self._spoilt = [], [], []
+
+    def _is_first(self, trail: Trail) -> bool:
+        """Of this process, from the dataset that it really comes from."""
         owner = None
         for step in trail.steps:
             if not step.is_dataset:
                 break
             owner = step.owner
-        source = os.getpid(), self._tag.loader, owner
+        source = self._pid, self._tag.loader, owner
+        return source not in _warm and not _warm.add(source)  # type: ignore[func-returns-value]
+
+    def _on_slow(self, many: bool) -> None:
+        trail, seconds, count = self._times[-1]
+        *_, is_first = (self._is_first(each[0]) for each in self._times)
         # A stream opens its files, or fills its buffer, anew in each epoch.
-        is_first = source not in _warm or (self._is_stream and not self._count)
-        warms_up = is_first or self._clock.has_imported
-        if is_first:
-            _warm.add(source)
-        tally = self._tally
-        stands_out = seconds * tally.samples >= 3 * count * tally.loading
-        tally.add_samples(count, seconds)
-        if seconds >= SLOW and stands_out and self._claim(4, warms_up, round(math.log2(seconds))):
+        warms_up = is_first or (self._is_stream and not self._count) or self._clock.has_imported
+        stands_out = seconds * self._tally.samples >= 3 * count * self._tally.loading
+        if stands_out and self._claim(4, warms_up, round(math.log2(seconds))):
             facts = {"seconds": seconds, "computing": self._clock.computing, "count": count}
             self._log("slow", trail=trail.told(), warms_up=warms_up, many=many, **facts)
 
-    def _on_sample(self, trail: Trail, sample: Any) -> None:
-        floats: list[Any] = []
-        trail.sample = outline(sample, floats, _SAMPLE_ROOM)
+    def _on_sample(self, trail: Trail, sample: Any, floats: Sequence[Any]) -> None:
         self._trails.append(trail)
         count = self._count = self._count + 1
         if floats and finite.is_spoilt(floats):
@@ -181,7 +185,7 @@ class Pass:
     def _on_error(self, trail: Trail, error: Exception, many: bool) -> None:
         failures.settle_steps(trail, error)
         if self._notebook.prints:
-            self._print(trail, UNSEEN, many)
+            self._print(trail, many)
         frames = [each.tb_frame for each in scripts_own(error.__traceback__)]
         if (lacking := holders.lacking(error)) and self._claim(2, "lack", self._worker):
             own = [each for each in frames if is_own(each.f_code.co_filename)]

@@ -52,7 +52,8 @@ def _role(code: CodeType) -> int:
     if is_special or not code.co_flags & 0x01:  # A class's body is no function.
         return IGNORED
     if is_own(code.co_filename):
-        return OWN
+        # This is how a named tuple is made.
+        return IGNORED if (name, code.co_filename) == ("<lambda>", "<string>") else OWN
     if installed.startswith("torch/nn/modules/"):
         return CALLABLE if name == "forward" else IGNORED
     if installed.startswith("torch/") and installed not in _STEPS_IN_TORCH:

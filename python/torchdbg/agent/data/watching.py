@@ -173,11 +173,11 @@ class Watch:
         else:
             attributes[name] = _Stream(watched, source)
         fetcher.collate_fn = functools.partial(watched.collate, collate)
-        watched.begin_batch()
         try:
             return original(fetcher, possibly_batched_index)
         finally:
             attributes[name], fetcher.collate_fn = source, collate
+            watched.end_batch()
 
 
 def _config() -> dict[str, Any]:
