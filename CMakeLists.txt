@@ -20,7 +20,11 @@ pybind11_add_module(_native
   csrc/symbols/names.cpp
   csrc/runtime/call_stub.S)
 
-add_library(torchdbg_runtime SHARED csrc/runtime/runtime.cpp)
+add_library(torchdbg_runtime SHARED
+  csrc/runtime/crashes.cpp
+  csrc/runtime/runtime.cpp
+  csrc/runtime/slots.cpp)
+target_link_libraries(torchdbg_runtime PRIVATE ${CMAKE_DL_LIBS} -pthread)
 add_library(torchdbg_watcher SHARED
   csrc/watcher/condition.cpp
   csrc/watcher/journal.cpp

@@ -3,24 +3,9 @@
 #include <cerrno>
 #include <cstring>
 
+#include "interpreter.h"
+
 extern "C" {
-
-using TraceFunction = int (*)(void* argument, void* frame, int event, void* value);
-
-// Field for field the same as _Interpreter in agent/runtime.py.
-struct Interpreter {
-  void (*fetch_error)(void** type, void** value, void** traceback);
-  void (*restore_error)(void* type, void* value, void* traceback);
-  void (*read_mailbox)();
-  void* (*first_thread)(void* interpreter);
-  void* (*next_thread)(void* thread);
-  int (*set_trace)(void* thread, TraceFunction function, void* argument);
-  void* (*call)(void* callable, const char* format, ...);
-  void (*release)(void* object);
-  void* none;
-  void* on_event;
-  unsigned long wanted_events;  // A bit for each PyTrace_* number.
-};
 
 Interpreter torchdbg_interpreter;
 
@@ -52,6 +37,11 @@ int torchdbg_audit(const char* event, void* arguments, void* callback) {
   void* result = torchdbg_interpreter.call(callback, "(O)", arguments);
   torchdbg_interpreter.release(result);
   return result ? 0 : -1;
+}
+
+int torchdbg_audit_kills(const char* event, void* arguments, void* callback) {
+  const bool is_kill = !std::strncmp(event, "os.kill", 7);  // Or os.killpg.
+  return is_kill ? torchdbg_audit("sys.excepthook", arguments, callback) : 0;
 }
 
 // Turns tracing on, or off if `argument` is null, for every thread. The same loop in Python could

@@ -19,7 +19,7 @@ _libc = ctypes.CDLL(None)
 
 
 class _Interpreter(ctypes.Structure):
-    """Field for field the same as Interpreter in csrc/runtime/runtime.cpp."""
+    """Field for field the same as Interpreter in csrc/runtime/interpreter.h."""
 
     _fields_ = (
         ("fetch_error", ctypes.c_void_p),
@@ -30,6 +30,7 @@ class _Interpreter(ctypes.Structure):
         ("set_trace", ctypes.c_void_p),
         ("call", ctypes.c_void_p),
         ("release", ctypes.c_void_p),
+        ("call_later", ctypes.c_void_p),
         ("none", ctypes.py_object),
         ("on_event", ctypes.py_object),
         ("wanted_events", ctypes.c_ulong),
@@ -43,10 +44,10 @@ def _address(function: object) -> int | None:
 class Runtime:
     def __init__(self, path: str) -> None:
         self.on_mail: Callable[[bytes], None] = lambda _: None
-        self._library = ctypes.PyDLL(path)
+        self.library = ctypes.PyDLL(path)
         self._mailbox = ctypes.create_string_buffer(MAILBOX_SIZE)
         self._read_mailbox = _Callback(lambda: self.on_mail(self._mail()))
-        table = self._table = _Interpreter.in_dll(self._library, "torchdbg_interpreter")
+        table = self._table = _Interpreter.in_dll(self.library, "torchdbg_interpreter")
         table.fetch_error = _address(_python.PyErr_Fetch)
         table.restore_error = _address(_python.PyErr_Restore)
         table.read_mailbox = _address(self._read_mailbox)
@@ -55,6 +56,7 @@ class Runtime:
         table.set_trace = _address(getattr(_python, "_PyEval_SetTrace", None))
         table.call = _address(_python.PyObject_CallFunction)
         table.release = _address(_python.Py_DecRef)
+        table.call_later = _address(_python.Py_AddPendingCall)
         table.none = None
         self._tracing_bytes = [] if hasattr(sys, "monitoring") else self._find_tracing_bytes()
 
@@ -67,7 +69,7 @@ class Runtime:
         words = (ctypes.c_size_t.from_address(address + at).value for at in range(0, 128, 8))
         size = next((word - address + 4 for word in words if 0 < word - address < 1024), 0)
         before = ctypes.string_at(address, size)
-        _python._PyEval_SetTrace(state, self._library.torchdbg_trace, None)
+        _python._PyEval_SetTrace(state, self.library.torchdbg_trace, None)
         after = ctypes.string_at(address, size)
         _python.PyThreadState_Clear(state)
         _python.PyThreadState_Delete(state)
@@ -77,7 +79,7 @@ class Runtime:
         """What the debugger needs to reach in."""
         return {
             "tracing_bytes": self._tracing_bytes,
-            "wake": _address(self._library.torchdbg_wake),
+            "wake": _address(self.library.torchdbg_wake),
             "mailbox": ctypes.addressof(self._mailbox),
             "mailbox_size": MAILBOX_SIZE,
         }
@@ -93,12 +95,21 @@ class Runtime:
         self._table.on_event = on_event
         self._table.wanted_events = sum(1 << event for event in events)
         argument = ctypes.py_object(shown) if events else None
-        self._library.torchdbg_trace_threads(_interpreter(), argument)
+        self.library.torchdbg_trace_threads(_interpreter(), argument)
 
     def before_excepthook(self, callback: Callable[[tuple[Any, ...]], None]) -> None:
         """It gets the hook, and then the hook's arguments."""
         self._before_excepthook = ctypes.py_object(callback)
-        _python.PySys_AddAuditHook(self._library.torchdbg_audit, self._before_excepthook)
+        _python.PySys_AddAuditHook(self.library.torchdbg_audit, self._before_excepthook)
+
+    def before_kill(self, callback: Callable[[tuple[int, ...]], None]) -> None:
+        """It gets the process or group, and the signal."""
+        self._before_kill = ctypes.py_object(callback)
+        _python.PySys_AddAuditHook(self.library.torchdbg_audit_kills, self._before_kill)
+
+    def take_slots(self, on_openmp: Callable[[], None]) -> None:
+        """Hear of throws, and of OpenMP's first threads. The caller keeps `on_openmp` alive."""
+        self.library.torchdbg_take_slots(ctypes.py_object(on_openmp))
 
 
 def _interpreter() -> ctypes.c_void_p:

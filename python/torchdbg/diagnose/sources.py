@@ -2,18 +2,12 @@
 
 import ast
 import functools
-import re
 import tokenize
 from collections.abc import Iterator
 
-from torchdbg.agent.plumbing import AGENT_FOLDER
+from torchdbg.agent.plumbing import is_users as is_users
 
-_LIBRARY = re.compile(r"/(site|dist)-packages/|/lib/python3\.\d+t?/|^<")
 _FILLING = {"append", "appendleft", "extend", "add", "insert", "update", "setdefault", "put"}
-
-
-def is_users(file: str) -> bool:
-    return bool(file) and not (_LIBRARY.search(file) or file.startswith(AGENT_FOLDER))
 
 
 @functools.cache

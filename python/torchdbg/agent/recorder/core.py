@@ -11,6 +11,7 @@ from typing import Any
 from ..exceptions import Uncaught
 from ..hooks import ImportWatcher
 from ..runtime import Runtime, admit_tracer, map_file
+from .places import Place
 from .record import NOBODY, Record
 
 JOURNAL = "journal"
@@ -29,6 +30,8 @@ class Recorder:
         self.after_fork: list[Callable[[], None]] = []
         # Called when the process has become a worker or a rank.
         self.on_role: list[Callable[[], None]] = []
+        # The main thread's stack when OpenMP first made threads.
+        self.openmp_start: list[Place] | None = None
         self.journal = self._open_journal()
         # A fork maps its own file at the same address, so a reference to this stays good.
         self.record = Record.from_address(self._map_record(None))

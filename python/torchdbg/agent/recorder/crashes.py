@@ -1,0 +1,21 @@
+"""Fatal signals: csrc/runtime/crashes.cpp writes a "crash" entry, and waits to be released."""
+
+import ctypes
+import os
+
+from .core import JOURNAL, Recorder
+from .record import NOBODY
+
+
+def start(recorder: Recorder) -> None:
+    def catch() -> None:
+        recorder.runtime.library.torchdbg_catch_crashes(
+            os.fsencode(os.path.join(recorder.folder, JOURNAL)),
+            recorder.journal,
+            recorder.options["debugger"],
+            ctypes.byref(recorder.record),
+        )
+
+    catch()
+    # A worker has just set PyTorch's handlers. Anywhere else, a later handler knows better.
+    recorder.on_role.append(lambda: catch() if recorder.record.worker != NOBODY else None)
