@@ -130,3 +130,22 @@ class StubCall:
         text_address = self.stub_sp + _STUB_TEXT
         words = struct.pack("<7Q", self.pc, function, text_address, number, on_zero, 0, 0)
         return words + text + b"\0"
+
+
+# The system calls in which threads wait, by number: what for, and which argument is the timeout.
+WAITING_CALLS: dict[int, tuple[str, int | None]] = {
+    **dict.fromkeys((0, 1, 19, 20, 42, 43, 44, 45, 46, 47, 72, 73, 288), ("file", None)),
+    **dict.fromkeys((35, 230), ("sleep", None)),
+    **dict.fromkeys((34, 130), ("signal", None)),
+    **dict.fromkeys((61, 247), ("child", None)),
+    **dict.fromkeys((23, 270), ("select", 4)),
+    **dict.fromkeys((232, 281), ("select", 3)),
+    **dict.fromkeys((7, 271), ("poll", 2)),
+    202: ("futex", 3),
+    219: ("restart", None),
+    441: ("select", 3),
+}
+# Where a thread that is in a signal handler has the address that faulted, from the frame's start.
+FAULT_ADDRESS_OFFSET = 216
+# In a pthread_mutex_t: its state, a count, and then the id of its owner.
+MUTEX_OWNER_OFFSET = 8

@@ -67,6 +67,8 @@ class Uncaught:
         self._runtime = runtime
         self._imports = imports
         self._listeners: list[Callable[[BaseException, str], None]] = []
+        # Told when a child of multiprocessing calls sys.exit().
+        self.on_exit: list[Callable[[SystemExit], None]] = []
 
     def listen(self, listener: Callable[[BaseException, str], None]) -> None:
         """An audit hook cannot be taken out, so this waits until it is first wanted."""
@@ -92,6 +94,10 @@ class Uncaught:
                 return function(*arguments)
             except Exception as error:
                 self._tell(error, ENDS_PROCESS)
+                raise
+            except SystemExit as error:
+                for listener in self.on_exit:
+                    listener(error)
                 raise
 
         return run

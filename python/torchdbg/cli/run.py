@@ -12,6 +12,10 @@ from torchdbg.cli.destination import stdout_spared
 from torchdbg.process.launch import Script
 from torchdbg.process.terminal import Terminal
 from torchdbg.supervise.job import Job
+from torchdbg.supervise import faults
+
+# A batch scheduler warns a job with these, and the script may have a handler that saves.
+_PASSED_ON = (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
 
 
 @dataclass(frozen=True)
@@ -38,10 +42,14 @@ def run_script(script: Script, options: Options) -> int:
 
 def _equip(job: Job, options: Options) -> None:
     """Give the job what the options ask for."""
+    faults.watch_for_faults(job, options.hang)
 
 
 def run_job(job: Job) -> None:
     with contextlib.closing(Terminal(script_gets_piped_input=True)) as terminal:
         signal.signal(signal.SIGWINCH, lambda *_: terminal.copy_size())
+        for number in _PASSED_ON:
+            if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+                signal.signal(number, lambda number, _: job.pass_on(number))
         with terminal.lent():
             job.run(terminal.streams)

@@ -1,7 +1,7 @@
 """What a report is made of. Every front end can show these, whatever found them."""
 
 import enum
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -83,6 +83,16 @@ class Finding:
     standing: Standing = Standing.FAILURE
     # On the monotonic clock.
     time: float = 0.0
+    # It may only tell that another process has failed, and is left out if one had.
+    may_be_echo: bool = False
+
+
+def in_order(findings: Iterable[Finding]) -> list[Finding]:
+    """The likeliest cause first. One with the fact "explains" replaces those of that kind."""
+    found = sorted(findings, key=lambda each: (each.standing, each.time))
+    explained = {each.facts.get("explains") for each in found}
+    kept = (each for at, each in enumerate(found) if not (at and each.may_be_echo))
+    return [each for each in kept if each.kind not in explained]
 
 
 @dataclass

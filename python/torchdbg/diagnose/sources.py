@@ -56,3 +56,36 @@ def filling_lines(file: str, name: str) -> Iterator[int]:
                 continue
         if any(_last_name(each) == name for each in filled):
             yield node.lineno
+
+
+def function_around(file: str, line: int) -> ast.AST:
+    """Or else the module."""
+    functions = (ast.FunctionDef, ast.AsyncFunctionDef)
+    found = [each for each in enclosing(file, line) if isinstance(each, functions)]
+    return found[-1] if found else parsed(file)
+
+
+def own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
+    """All that is in it, apart from the bodies of other functions and classes."""
+    for node in ast.iter_child_nodes(scope):
+        yield node
+        if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Lambda):
+            yield from own_nodes(node)
+
+
+def names_at(file: str, line: int) -> set[str]:
+    """The variables that the statement at this line reads. Of a block, only its head counts."""
+    statement = enclosing(file, line)[-1:]
+    heads = [c for s in statement for c in ast.iter_child_nodes(s) if not isinstance(c, ast.stmt)]
+    nodes = (node for each in heads for node in ast.walk(each))
+    return {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)}
+
+
+def last_assignment(file: str, line: int, name: str) -> int | None:
+    """The nearest line above this one, in its function, that gives the variable a value."""
+    stores = (
+        node.lineno
+        for node in own_nodes(function_around(file, line))
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) and node.id == name
+    )
+    return max((each for each in stores if each < line), default=None)

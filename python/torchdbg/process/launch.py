@@ -64,6 +64,8 @@ class Launch:
         self, interpreter: Interpreter, script: Script, streams: Streams, records: Records
     ) -> None:
         self.exit_status: int | None = None
+        # As Python gives it: negative for a signal.
+        self.code: int | None = None
         paths = [str(AGENT_FOLDER / "boot"), os.environ.get("PYTHONPATH", "")]
         environment = os.environ | {
             "PYTHONPATH": os.pathsep.join(filter(None, paths)),
@@ -93,7 +95,7 @@ class Launch:
         """The script's exit status as a shell gives it: 128+N for a signal."""
         word, detail = self._read_line()
         # Without its guardian the script gets SIGKILL.
-        status = int(detail) if word == "exited" else -signal.SIGKILL
+        status = self.code = int(detail) if word == "exited" else -signal.SIGKILL
         self.exit_status = status if status >= 0 else 128 - status
         return self.exit_status
 
@@ -103,9 +105,14 @@ class Launch:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self.pid, number)
 
-    def close(self) -> None:
+    @property
+    def guardian(self) -> int:
+        """The pid whose descendants are the script's whole tree."""
+        return self._guardian.pid
+
+    def close(self, end_all: bool = False) -> None:
         """End the tree, unless the script has ended by itself: what it leaves is then its own."""
-        if self.exit_status is not None:
+        if self.exit_status is not None and not end_all:
             with contextlib.suppress(OSError):
                 self._control.send(b"r")
         self._control.close()

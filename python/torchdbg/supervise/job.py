@@ -1,5 +1,7 @@
 """A script under `torchdbg run`. No process is stopped until something has gone wrong."""
 
+import contextlib
+import os
 import select
 import signal
 from collections.abc import Callable
@@ -7,12 +9,17 @@ from typing import Protocol
 
 from torchdbg import cancel
 from torchdbg.diagnose.evidence import Diagnoser, Evidence
-from torchdbg.diagnose.findings import Report
+from torchdbg.diagnose.findings import Report, in_order
+from torchdbg.errors import Cancelled
+from torchdbg.supervise.family import Family
 from torchdbg.process.interpreter import Interpreter
 from torchdbg.process.launch import Launch, Script, Streams
 from torchdbg.process.records import Records
 
 _TICK = 0.1
+_ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+# Scripts often take a second Ctrl-C to mean "do not save".
+_MOST_PRESSES = 3
 
 
 class Watch(Protocol):
@@ -31,31 +38,68 @@ class Job:
         self.evidence = Evidence(script, python, self.records.folder)
         self.watches: list[Watch] = []
         self.diagnosers: list[Diagnoser] = []
+        self.family = Family(self.records, self.evidence)
+        # Called before a signal that may end the job is passed on.
+        self.on_interrupt: list[Callable[[], None]] = []
         self._launch: Launch | None = None
+        self._signals: list[int] = []
+        self._ends_all = False
 
     def run(self, streams: Streams) -> None:
         evidence = self.evidence
         launch = self._launch = Launch(self.interpreter, evidence.script, streams, self.records)
         evidence.pid = launch.pid
+        self.family.root = launch.guardian
         while evidence.status is None:
             if select.select([launch], [], [], _TICK)[0]:
                 evidence.status = launch.collect()
-            elif cancel.take():
-                launch.signal_group(signal.SIGINT)
+                self._ends_all |= (launch.code or 0) < 0
+            self._pass_on_signals(launch)
             for entry in self.records.new_entries():
                 evidence.entries[entry["kind"]].append(entry)
-            for watch in self.watches:
-                watch.tick()
+            self.family.update(launch.code)
+            try:
+                for watch in self.watches:
+                    watch.tick()
+            except Cancelled:
+                cancel.request()  # It cut a look short, and is still the script's.
+
+    def pass_on(self, number: int) -> None:
+        """A signal for the script. This may be called from a handler."""
+        self._signals.append(number)
+
+    def _pass_on_signals(self, launch: Launch) -> None:
+        self._signals += [signal.SIGINT] * cancel.take()
+        while self._signals and self.evidence.status is None:
+            number = self._signals.pop(0)
+            if number not in _ENDING:
+                os.kill(launch.pid, number)
+                continue
+            self._ends_all = True
+            self.evidence.passed_on.append(number)
+            presses = self.evidence.passed_on.count(signal.SIGINT)
+            if presses == _MOST_PRESSES:
+                self.end(128 + signal.SIGINT)
+                return
+            if presses == _MOST_PRESSES - 1 and number == signal.SIGINT:
+                self.tell("the script has not ended. One more Ctrl-C kills it, with its children.")
+            with contextlib.suppress(Cancelled):
+                for action in self.on_interrupt if len(self.evidence.passed_on) == 1 else ():
+                    action()
+            launch.signal_group(number)
+
+    def end(self, status: int) -> None:
+        """Stop watching. The tree is killed once the report is made."""
+        self.evidence.status, self._ends_all = status, True
 
     def report(self) -> Report:
         evidence = self.evidence
-        findings = [finding for each in self.diagnosers for finding in each(evidence)]
-        findings.sort(key=lambda each: (each.standing, each.time))
+        findings = in_order(finding for each in self.diagnosers for finding in each(evidence))
         status = evidence.status or 0
         return Report(evidence.script.words, status, findings, evidence.exhibits, evidence.notes)
 
     def close(self) -> None:
         if self._launch:
-            self._launch.close()
+            self._launch.close(self._ends_all)
             self._launch.wait()
         self.records.close()

@@ -12,7 +12,7 @@ from ..exceptions import PASSED, scripts_own
 from ..texts import FAULTS, message_of
 from .core import Recorder
 from .loaders import sample_of
-from .places import place_of, stack_from
+from .places import Place, place_of, stack_from
 from .throws import throw_of
 
 _LONGEST_MESSAGE = 20_000
@@ -33,7 +33,13 @@ def start(recorder: Recorder) -> None:
             with contextlib.suppress(*FAULTS):
                 recorder.log("error", fate=fate, **_facts(error, recorder))
 
+    def on_exit(error: SystemExit) -> None:
+        if error.code:
+            doing, index = sample_of(error)
+            recorder.log("exit", stack=_traceback(error), doing=doing, index=index)
+
     recorder.uncaught.listen(on_error)
+    recorder.uncaught.on_exit.append(on_exit)
     recorder.imports.after_import("multiprocessing.spawn", functools.partial(_guard, recorder))
     _follow_libraries(recorder)
 
@@ -92,17 +98,22 @@ def _cause_of(error: BaseException) -> BaseException | None:
     return error.__cause__ or (None if error.__suppress_context__ else error.__context__)
 
 
+def _traceback(error: BaseException) -> list[Place]:
+    passed = reversed(scripts_own(error.__traceback__))
+    return [place_of(each.tb_frame, each.tb_lineno) for each in passed]
+
+
 def _one(error: BaseException, recorder: Recorder) -> dict[str, object]:
     message = message_of(error)
-    stack = [place_of(each.tb_frame, each.tb_lineno) for each in scripts_own(error.__traceback__)]
+    stack = _traceback(error)
     if isinstance(error, SyntaxError) and error.filename and error.lineno:
-        stack.append((error.filename, error.lineno, "<module>"))
+        stack.insert(0, (error.filename, error.lineno, "<module>"))
     if len(message) > _LONGEST_MESSAGE:  # A worker's traceback ends with what matters.
         message = f"{message[: _LONGEST_MESSAGE // 2]} ... {message[-_LONGEST_MESSAGE // 2 :]}"
     return {
         "type": type(error).__qualname__,
         "message": message,
-        "stack": stack[::-1][:_MOST_FRAMES],
+        "stack": stack[:_MOST_FRAMES],
         "depth": len(stack),
         "throw": throw_of(message, recorder.runtime),
     }

@@ -83,7 +83,7 @@ def _samples(record: Record, fetchers: ModuleType) -> None:
                 return original(self, indices)
             except StopIteration:
                 raise
-            except Exception as error:
+            except BaseException as error:
                 note_sample(error, record)
                 raise
             finally:

@@ -1,0 +1,117 @@
+"""Looking at a process while its fatal signal waits in csrc/runtime/crashes.cpp."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+
+from torchdbg.diagnose import crashes, places
+from torchdbg.diagnose.crashes import Crash, MappedFile
+from torchdbg.diagnose.evidence import Evidence
+from torchdbg.diagnose.findings import Finding
+from torchdbg.errors import TorchdbgError
+from torchdbg.machine import FAULT_ADDRESS_OFFSET, PAGE_SIZE
+from torchdbg.process.mappings import Mapping, mapping_at, mappings
+from torchdbg.process.records import Entry
+from torchdbg.process.threads import thread_names
+from torchdbg.render.values import ValueRenderer
+from torchdbg.stack.frames import Frame, Stack
+from torchdbg.stack.reader import Reader
+from torchdbg.stack.snapshot import Holder, python_stacks
+from torchdbg.stack.variables import tensors_in
+from torchdbg.supervise.job import Job
+from torchdbg.values.memory import Memory
+
+_MOST_SCANNED, _MOST_FRAMES_WITH_TENSORS = 1 << 22, 8
+# A pool can crash without end, and each look takes time.
+_MOST_CRASHES = 16
+
+
+class CrashWatch:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._crashes: list[Crash] = []
+        self._seen = 0
+
+    def tick(self) -> None:
+        entries = self._job.evidence.entries["crash"]
+        with contextlib.closing(Holder()) as holder:
+            while self._seen < len(entries):
+                entry, self._seen = entries[self._seen], self._seen + 1
+                try:
+                    if entry["pid"] in self._job.evidence.members and self._seen <= _MOST_CRASHES:
+                        self._crashes.append(self._look(entry, holder))
+                finally:
+                    self._job.records.release(entry["pid"])
+
+    def _look(self, entry: Entry, holder: Holder) -> Crash:
+        pid, address = entry["pid"], entry.get("address")
+        stack, tensors, stack_pointer = Stack((), ("it ended before it could be read",)), [], None
+        with contextlib.suppress(TorchdbgError), contextlib.closing(Reader(pid, self._job.interpreter)) as reader:
+            try:
+                with holder.held(reader, launched=True) as threads:
+                    stack = next((e.stack for e in threads if e.tid == entry["tid"]), stack)
+            except TorchdbgError as error:
+                threads = python_stacks(reader, thread_names(pid))
+                frames = next((each.stack.frames for each in threads if each.tid == entry["tid"]), ())
+                stack = Stack(frames, (f"there are no C++ frames: {error}",))
+            handlers = [at for at, e in enumerate(stack.frames) if e.native and e.native.is_signal_handler]
+            if handlers and (native := stack.frames[handlers[-1]].native):
+                # faulthandler raises the signal anew, which loses its address.
+                if handlers[1:] and address is None:
+                    address = Memory(reader.read).word(native.sp + FAULT_ADDRESS_OFFSET) or None
+                stack = Stack(stack.frames[handlers[-1] + 1 :], stack.problems)
+                stack_pointer = next((each.native.sp for each in stack.frames if each.native), None)
+            stack = places.own_part(stack)
+            tensors.extend(_tensors(stack, reader))
+        mapping = mapping_at(mappings(pid), address) if address else None
+        sender = entry.get("sender")
+        return Crash(
+            pid,
+            entry["time"],
+            entry["signal"],
+            sender if sender != pid else None,
+            address,
+            _mapped_file(pid, mapping, address) if mapping and mapping.inode and address else None,
+            bool(address and stack_pointer and abs(address - stack_pointer) < 16 * PAGE_SIZE),
+            stack,
+            tuple(tensors),
+        )
+
+    def diagnose(self, evidence: Evidence) -> Iterator[Finding]:
+        """Of crashes at one place, the first stands for all."""
+        told = set()
+        for crash in self._crashes:
+            finding = crashes.finding(crash, evidence)
+            if (place := (crash.signal, finding.locations[:1])) not in told:
+                told.add(place)
+                yield finding
+
+
+def _tensors(stack: Stack, reader: Reader) -> Iterator[tuple[Frame, str, str]]:
+    python, renderer = reader.python(), ValueRenderer(reader.read, most_scanned=_MOST_SCANNED)
+    frames = [each for each in stack.frames if each.python and not each.fold]
+    for frame in frames[:_MOST_FRAMES_WITH_TENSORS]:
+        assert frame.python
+        for name, value in tensors_in(python, frame.python):
+            yield frame, name, renderer.one_line(value)
+
+
+def _mapped_file(pid: int, mapping: Mapping, address: int) -> MappedFile:
+    path = mapping.path.removesuffix(" (deleted)")
+    size = free = None
+    # One that was removed can still be reached through the process.
+    descriptors = [f"/proc/{pid}/fd/{each}" for each in _listed(f"/proc/{pid}/fd")]
+    for name in (path, f"/proc/{pid}/map_files/{mapping.start:x}-{mapping.end:x}", *descriptors):
+        with contextlib.suppress(OSError):
+            if size is None and (status := os.stat(name)).st_ino == mapping.inode:
+                size = status.st_size
+    with contextlib.suppress(OSError):
+        disk = os.statvfs(f"/proc/{pid}/root{os.path.dirname(path)}")
+        free = disk.f_bavail * disk.f_frsize if os.path.dirname(path) != "/" else None
+    return MappedFile(path, address - mapping.start + mapping.offset, size, free)
+
+
+def _listed(folder: str) -> list[str]:
+    with contextlib.suppress(OSError):
+        return os.listdir(folder)
+    return []
