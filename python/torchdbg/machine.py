@@ -4,13 +4,16 @@ import os
 import re
 import struct
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from torchdbg import _native
 from torchdbg.errors import TorchdbgError
 
 PAGE_SIZE = 4096
+ELF_MACHINE = 62
+# Where glibc keeps a thread's id, from its pthread_self().
+TID_OFFSET = 720
 JUMP_SIZE = 14
 RESULT_REGISTER = "rax"
 ARGUMENT_REGISTERS = ("rdi", "rsi", "rdx", "rcx", "r8", "r9")
@@ -56,6 +59,12 @@ def cpu_capability(environment: Mapping[str, str]) -> str:
     """The best variant of ATen's kernels that a process with this environment may choose."""
     chosen = environment.get("ATEN_CPU_CAPABILITY", "").upper()
     return chosen if chosen in _VARIANT_FEATURES else supported_variants()[-1]
+
+
+def is_in_system_call(read: Callable[[int, int], bytes], pc: int) -> bool:
+    """A stopped thread is just past the instruction, or back on it for a restart."""
+    code = read(pc - 2, 4)
+    return b"\x0f\x05" in (code[:2], code[2:])
 
 
 def jump(target: int) -> bytes:

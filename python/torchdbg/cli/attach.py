@@ -15,9 +15,11 @@ from torchdbg.cli.output import say, style
 from torchdbg.cli.view import View
 from torchdbg.errors import TorchdbgError
 from torchdbg.process import finder, ptrace
+from torchdbg.process.core_file import Core
 from torchdbg.process.interpreter import Interpreter
 from torchdbg.process.launch import Script
 from torchdbg.process.terminal import Terminal
+from torchdbg.session import cores
 from torchdbg.session.locations import parse_location
 
 PROMPT = "(torchdbg) "
@@ -50,6 +52,18 @@ def debug_process(wanted: str, options: Options) -> int:
             f"attached to pid {pid}: {finder.command_line(pid)}\n"
             "torchdbg did not start it, so it can stop in C++ only. Python's values are readable."
         )
+        return _drive(view, options)
+
+
+def debug_core(path: Path, options: Options) -> int:
+    chosen = Interpreter.choose(options.python) if options.python else None
+    with (
+        contextlib.closing(Core(path)) as core,
+        _opened(cores.interpreter_of(core, chosen), None, options) as view,
+    ):
+        for problem in core.problems():
+            say(style(problem, fg="yellow"))
+        say(cores.open_core(view.session, core, options.source))
         return _drive(view, options)
 
 

@@ -83,6 +83,7 @@ class _RunsScript(click.Command):
     help="Compile C++ files for speed and the wheel's own bits, not for stepping.",
 )
 @click.option("--pid", metavar="PID_OR_NAME", help="Attach to a running process or script.")
+@click.option("--core", metavar="FILE", type=click.Path(path_type=Path), help="Open a core file.")
 @_source_option
 @_python_option
 @_module_option
@@ -94,15 +95,18 @@ def attach(
     wait: bool,
     optimised: bool,
     pid: str | None,
+    core: Path | None,
     source: Path | None,
     python: str | None,
     module: str | None,
     words: tuple[str, ...],
 ) -> int:
-    """Debug a script, or a process that is already running."""
+    """Debug a script, a process that is already running, or a core file."""
+    if core is not None and (words or module or wait or locations or pid is not None):
+        raise UsageError("a core file cannot run, so --core takes no script, -b, --pid or --wait")
     if pid is not None and (words or module or wait):
         raise UsageError("--pid names a running process, so it takes no script and no --wait")
-    if pid is None and not (words or module):
+    if pid is None and core is None and not (words or module):
         raise UsageError("name what to debug: `torchdbg attach SCRIPT`, `-m MODULE` or `--pid PID`")
     if wait and (commands or batch):
         raise UsageError("--wait leaves the script to another debugger: drop -x and --batch")
@@ -113,6 +117,8 @@ def attach(
     options = command.Options(locations, commands, batch, source, python, optimised)
     if pid is not None:
         return command.debug_process(pid, options)
+    if core is not None:
+        return command.debug_core(core, options)
     script = Script.named(module, words)
     if wait:
         from torchdbg.cli.waiting import wait_for_debugger
@@ -149,6 +155,23 @@ def run(module: str | None, words: tuple[str, ...], **options: Any) -> int:
     from torchdbg.process.launch import Script
 
     return command.run_script(Script.named(module, words), command.Options(**options))
+
+
+@cli.command()
+@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+@click.option(
+    "-a", "--all", "everything", is_flag=True, help="Also idle threads and folded frames."
+)
+@click.option("--python", metavar="PATH", help="Its interpreter. Default: the one that it runs.")
+@click.argument("wanted", metavar="PID_OR_CORE")
+def stack(as_json: bool, everything: bool, python: str | None, wanted: str) -> int:
+    """Show the mixed stacks and tensors of a process and its children, or of a core file.
+
+    A running script's name, such as train.py, stands for its pid.
+    """
+    from torchdbg.cli import stack as command
+
+    return command.report(wanted, python, as_json, everything)
 
 
 @cli.command()

@@ -1,7 +1,7 @@
 """Stacks and frames as lines of text."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from torchdbg.cli.output import safe, style
 from torchdbg.render.places import place
@@ -29,16 +29,23 @@ def frame_line(label: str, frame: Frame, width: int = 0, margin: int = 4) -> Lin
 
 
 def stack_lines(
-    stack: Stack, everything: bool, operator_of: Callable[[str], str | None]
+    stack: Stack,
+    everything: bool,
+    operator_of: Callable[[str], str | None],
+    below: Mapping[int, Sequence[Line]] | None = None,
 ) -> Iterator[Line]:
+    """`below` has lines to follow the frames with those indices."""
     rows = list(zip(labels(stack), stack.frames, strict=True))
+    extra = {rows[index][0]: lines for index, lines in (below or {}).items()}
     shown = [frame for label, frame in rows if everything or "." not in label]
     longest = max((len(frame.function) for frame in shown), default=0)
     width = min(max(longest, _NAME_WIDTH), _LONGEST_NAME_COLUMN)
     margin = 7 if everything else 4
     for folded, group in itertools.groupby(rows, lambda row: "." in row[0] and not everything):
         if not folded:
-            yield from (frame_line(label, frame, width, margin) for label, frame in group)
+            for label, frame in group:
+                yield frame_line(label, frame, width, margin)
+                yield from extra.get(label, ())
         elif summary := _fold_summary([frame for _, frame in group], operator_of):
             yield (style(f"         ... {summary}", dim=True),)
     for problem in stack.problems:

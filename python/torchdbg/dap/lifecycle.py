@@ -13,8 +13,10 @@ from torchdbg.dap.streams import ConsoleStreams, ScriptStreams, TerminalStreams
 from torchdbg.dap.wire import Message
 from torchdbg.errors import TorchdbgError, UsageError
 from torchdbg.process import finder, ptrace
+from torchdbg.process.core_file import Core
 from torchdbg.process.interpreter import Interpreter
 from torchdbg.process.launch import Script
+from torchdbg.session import cores
 
 _TERMINALS = {"integratedTerminal": "integrated", "externalTerminal": "external"}
 _CONSOLES = (*_TERMINALS, "internalConsole")
@@ -91,6 +93,9 @@ def _on_hang_up(adapter: Adapter) -> None:
 
 @request("attach", is_shown=True)
 def _attach(adapter: Adapter, arguments: Arguments) -> None:
+    if core_file := arguments.get("coreFile", str):
+        _open_core(adapter, arguments, core_file)
+        return
     with _beginning(adapter, arguments):
         wanted = arguments.all.get("processId")
         if type(wanted) not in (int, str) or not wanted:
@@ -106,6 +111,19 @@ def _attach(adapter: Adapter, arguments: Arguments) -> None:
             f"attached to pid {pid}: {finder.command_line(pid)}\n"
             "torchdbg did not start it, so it can stop in C++ only. Python's values are readable."
         )
+
+
+def _open_core(adapter: Adapter, arguments: Arguments, name: str) -> None:
+    with _beginning(adapter, arguments), contextlib.ExitStack() as on_failure:
+        _enter(arguments.get("cwd", str))
+        core = on_failure.enter_context(contextlib.closing(Core(Path(name).expanduser())))
+        chosen = _interpreter(arguments) if arguments.get("python", str) else None
+        session = adapter.open(cores.interpreter_of(core, chosen))
+        adapter.say(
+            "\n".join([*core.problems(), cores.open_core(session, core, _source(arguments))])
+        )
+        adapter.stops_on_entry = True
+        on_failure.pop_all()
 
 
 def _script(arguments: Arguments) -> Script:

@@ -135,6 +135,15 @@ class Debugger:
         while not self.mi.stops:
             self.mi.read(timeout=None)
 
+    def open_core(self, core: str, program: str | None) -> None:
+        if program:
+            self.mi.command(f"-file-exec-file {quote(program)}")
+        self.mi.console(f"core-file {core}")
+
+    def detach(self) -> None:
+        self.mi.console("detach")
+        self.mi.stops.clear()
+
     def halt(self, record: dict[str, Any]) -> Halt:
         answer = self.request("halt", thread=int(record["thread-id"]))
         reason = record.get("reason", "")

@@ -19,7 +19,7 @@ class _Seen:
     is_python: bool
 
 
-def find_process(wanted: str) -> int:
+def find_process(wanted: str, asker: str = "--pid") -> int:
     table = _process_table()
     if wanted.isdecimal():
         pid = int(wanted)
@@ -39,7 +39,7 @@ def find_process(wanted: str) -> int:
             )
     if len(candidates) > 1:
         rows = "".join(f"\n  {each.pid}  {' '.join(each.command)[:200]}" for each in candidates)
-        raise UsageError(f"{wanted} could mean several processes. Give --pid one of:{rows}")
+        raise UsageError(f"{wanted} could mean several processes. Give {asker} one of:{rows}")
     return candidates[0].pid
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from torchdbg.errors import TorchdbgError
 from torchdbg.machine import PAGE_SIZE
+from torchdbg.process.core_file import Dumped, require_live
 from torchdbg.symbols.binary import Binary, open_binary
 from torchdbg.values.memory import ReadError
 
@@ -18,12 +19,17 @@ class Memory:
     """Reads neither stop the process nor need to trace it, so they work beside gdb."""
 
     def __init__(self, pid: int) -> None:
+        self._core = pid.core if isinstance(pid, Dumped) else None
+        if self._core:
+            return
         try:
             self._file = os.open(f"/proc/{pid}/mem", os.O_RDONLY)
         except OSError as error:
             raise TorchdbgError(f"cannot read the memory of pid {pid}: {error.strerror}") from error
 
     def read(self, address: int, size: int) -> bytes:
+        if self._core:
+            return self._core.read(address, size)
         try:
             data = os.pread(self._file, size, address)
             while 0 < len(data) < size and (
@@ -37,11 +43,13 @@ class Memory:
         return data
 
     def close(self) -> None:
-        os.close(self._file)
+        if not self._core:
+            os.close(self._file)
 
 
 def write_memory(pid: int, changes: Iterable[tuple[int, bytes]]) -> None:
     """In order. It is for our own data only: code is written through gdb, which has traps in it."""
+    require_live(pid)
     try:
         with open(f"/proc/{pid}/mem", "r+b", buffering=0) as file:
             for address, data in changes:
@@ -83,7 +91,13 @@ class Module:
 
 class Modules:
     def __init__(self, pid: int) -> None:
+        self._pid = pid
         self.all: list[Module] = []
+        if isinstance(pid, Dumped):
+            for start, end, offset, path in pid.core.code:
+                stale = path.startswith("/") and pid.core.has_changed(path)
+                self.all.append(Module(Path(path), start, end, offset, stale))
+            return
         try:
             maps = os.fsdecode(Path(f"/proc/{pid}/maps").read_bytes())
         except OSError as error:
@@ -98,6 +112,16 @@ class Modules:
                     Path(path.removesuffix(_DELETED)), start, end, int(fields[2], 16), stale
                 )
                 self.all.append(module)
+
+    @property
+    def program(self) -> Module | None:
+        pid = self._pid
+        if isinstance(pid, Dumped):
+            return next((each for each in self.all if each.path == pid.core.program), None)
+        try:
+            return self.of(Path(f"/proc/{pid}/exe"))
+        except OSError:
+            return None  # It has ended.
 
     def at(self, address: int) -> Module | None:
         index = bisect.bisect_right(self.all, address, key=lambda module: module.start) - 1

@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from torchdbg.process.core_file import Dumped
+
 _CAP_SYS_PTRACE = 19
 PROC = Path("/proc")
 
@@ -20,6 +22,16 @@ def tracer_of(pid: int) -> int:
     return int(status(pid).get("TracerPid", 0))
 
 
+def ending_of(pid: int) -> str | None:
+    """What has become of a process that no longer runs."""
+    target = status(pid)
+    if not target or target["State"].startswith("X"):
+        return "it has ended meanwhile"
+    if target["State"].startswith("Z") and target["Threads"] == "1":
+        return "it has ended, and its parent has not collected it"
+    return None
+
+
 def yama_scope() -> int:
     try:
         return int((PROC / "sys/kernel/yama/ptrace_scope").read_text())
@@ -29,6 +41,8 @@ def yama_scope() -> int:
 
 def obstacle(pid: int) -> str | None:
     """What is sure to prevent an attach, with its remedy."""
+    if isinstance(pid, Dumped):
+        return None
     target = status(pid)
     if not target or target["State"].startswith("Z"):
         return f"there is no running process with pid {pid}"
@@ -62,6 +76,8 @@ def obstacle(pid: int) -> str | None:
 
 def explain_refusal(pid: int, launched: bool, reason: str) -> str:
     """The likeliest cause, once an attach has failed."""
+    if isinstance(pid, Dumped):
+        return f"gdb cannot open {pid.core.path}: {reason}"
     if certain := obstacle(pid):
         return certain
     # A process can admit tracers by itself, so this is known only by trying.

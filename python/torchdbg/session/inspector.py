@@ -16,7 +16,7 @@ from torchdbg.session.events import Returned
 from torchdbg.stack.frames import Stack
 from torchdbg.stack.merge import merge, without_agent
 from torchdbg.stack.operators import with_calls
-from torchdbg.stack.reader import python_facts
+from torchdbg.stack.reader import python_facts, why_not_python
 from torchdbg.values.cpython.frames import PyFrame
 from torchdbg.values.cpython.heap import Ref
 from torchdbg.values.cpython.interpreter import Interpreter
@@ -108,7 +108,7 @@ class Inspector:
             with self._process.native.held():
                 unwinder = self._process.native.unwinder
                 if unwinder.interpreter is None:
-                    raise TorchdbgError(f"pid {self._process.pid} is not a Python that we can read")
+                    raise TorchdbgError(why_not_python(self._process.pid, unwinder.modules))
             interpreter = self._process.context.interpreter
             self._python_facts = python_facts(unwinder.interpreter, interpreter)
         if self._python is None:

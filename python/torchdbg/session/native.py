@@ -12,7 +12,7 @@ from torchdbg.gdb.debugger import PAUSE_SIGNALS, Debugger, Halt, NativeFrame, Th
 from torchdbg.gdb.mi import GdbDied, GdbError
 from torchdbg.process import ptrace
 from torchdbg.session.loop import Loop
-from torchdbg.stack.unwinder import Unwinder
+from torchdbg.stack.unwinder import Unwinder, enter
 
 CONTINUE = "-exec-continue"
 # A stepping command in progress. It yields MI commands, and is sent each halt that follows.
@@ -60,7 +60,7 @@ class Native:
         self._dispatching = False
         self._closed = False
         try:
-            self.debugger.attach(pid)
+            enter(self.debugger, pid)
             self._mi.stops.clear()
             self._mi.console("catch exec")
         except (GdbError, GdbDied) as error:

@@ -1,6 +1,9 @@
 """One debugged process: what state it is in, and the commands that change it."""
 
+import re
+
 from torchdbg.errors import TorchdbgError
+from torchdbg.process.core_file import require_live
 from torchdbg.session.agent import Agent
 from torchdbg.session.context import Context
 from torchdbg.session.events import Ended, Note, Reason, Returned, State, Stopped
@@ -14,6 +17,8 @@ from torchdbg.stack.frames import Frame
 
 # How long Ctrl-C waits for a Python line, where anything can be evaluated, before it uses gdb.
 _PAUSE_GRACE = 0.3
+# gdb's commands that would put another target in the place of a core.
+_LEAVES_CORE = re.compile(r"(r|run?|starti?|at(tach)?|det(ach)?|core(-file)?|tar(get)?)\b")
 
 NO_AGENT = (
     "this process has no agent, since torchdbg did not start it, so it cannot stop in Python. "
@@ -108,6 +113,7 @@ class Process:
     # Commands.
 
     def resume(self) -> None:
+        require_live(self.pid)
         is_native = self.stop is self.native_stops.stop
         self.inspector.forget()
         (self.native_stops if is_native else self.python_stops).resume()
@@ -115,6 +121,7 @@ class Process:
 
     def step(self, mode: str, tid: int, frame: Frame | None) -> None:
         """`mode` is over, into, until or out. With no frame, go to the script's first line."""
+        require_live(self.pid)
         is_native = self.stop is self.native_stops.stop
         if self.stop.raised and self.stop.raised.frames:
             self.resume()  # Those frames have ended.
@@ -166,6 +173,8 @@ class Process:
             self.native_stops.interrupt(tid or self.pid)
 
     def run_gdb_command(self, command: str, tid: int, index: int) -> str:
+        if _LEAVES_CORE.match(command):
+            require_live(self.pid)
         # A quick step's halt must wait until it is known to be the user's.
         with self.native.held():
             output = self.inspector.gdb_output(command, tid, index)

@@ -12,6 +12,7 @@ from torchdbg.errors import TorchdbgError
 from torchdbg.gdb.mi import find_gdb
 from torchdbg.process import ptrace
 from torchdbg.process.channel import Channel, Connection
+from torchdbg.process.core_file import require_live
 from torchdbg.process.interpreter import Interpreter
 from torchdbg.process.launch import Launch, Script, Streams
 from torchdbg.process.memory import Modules
@@ -178,6 +179,7 @@ class Session:
         rule: HitRule | None = None,
         logged: tuple[str, ...] | None = None,
     ) -> Breakpoint:
+        require_live(self.main.pid)
         if self.main.state is State.GONE:
             raise TorchdbgError(f"pid {self.main.pid} has ended")
         if self.main.agent is None and (location.file or "").endswith(".py"):
@@ -192,6 +194,7 @@ class Session:
 
     def add_watch(self, expression: str, value: Value) -> Breakpoint:
         """`value` is what the expression gave in the main process."""
+        require_live(self.main.pid)
         return self._add(elements_of(expression, value))
 
     def _add(self, target: Target, **how: Any) -> Breakpoint:

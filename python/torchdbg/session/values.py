@@ -15,6 +15,7 @@ from torchdbg.gdb.debugger import NativeFrame, Thread
 from torchdbg.gdb.mi import GdbError
 from torchdbg.operators.calls import Call
 from torchdbg.process.channel import Message
+from torchdbg.process.core_file import require_live
 from torchdbg.session.events import Evaluated, State
 from torchdbg.session.native_expressions import evaluate_native
 from torchdbg.session.operator_stops import AboutCall
@@ -205,6 +206,7 @@ class Values:
         return value != Text("0")
 
     def execute(self, statement: str, tid: int, index: int, may_stop: bool = True) -> None:
+        require_live(self._process.pid)
         if self._process.state is not State.PYTHON_STOP:
             raise TorchdbgError("statements run only in a Python stop. `finish` leads to one.")
         self._ask("execute", tid, self._frames_from(tid, index), text=statement, may_stop=may_stop)

@@ -9,6 +9,7 @@ from torchdbg.errors import Cancelled, TorchdbgError
 from torchdbg.gdb.debugger import Debugger, NativeFrame, Thread
 from torchdbg.gdb.mi import GdbError
 from torchdbg.operators.wire import LIBRARY
+from torchdbg.process.core_file import Dumped
 from torchdbg.process.memory import Module, Modules
 from torchdbg.stack.folding import DISPATCHER, INTERPRETER, native_fold
 from torchdbg.stack.frames import Frame
@@ -17,6 +18,16 @@ from torchdbg.symbols.names import short_name, shorten
 from torchdbg.symbols.unwind import unwind_copy
 
 MOST_FRAMES = 100_000
+
+
+def enter(debugger: Debugger, pid: int) -> None:
+    """Have gdb hold the process, or open the core that stands for it."""
+    if isinstance(pid, Dumped):
+        program = Modules(pid).program
+        is_usable = program and not program.is_stale
+        debugger.open_core(pid.core.plain_name, str(pid.core.program) if is_usable else None)
+    else:
+        debugger.attach(pid)
 
 
 class Unwinder:
@@ -31,6 +42,14 @@ class Unwinder:
         self._known: set[Module] = set()
         self._stand_ins: set[Module] = set()
 
+    def turn_to(self, pid: int) -> None:
+        """gdb holds another process now. What that has at the same addresses is kept."""
+        self._pid, self._modules = pid, None
+        self._known = set(self._stand_ins)
+        for name in ("_program", "interpreter"):
+            vars(self).pop(name, None)
+        _ = self.modules
+
     @property
     def modules(self) -> Modules:
         if self._modules is None or self._changes_seen != self._debugger.mi.library_changes:
@@ -41,7 +60,7 @@ class Unwinder:
 
     @functools.cached_property
     def _program(self) -> Module | None:
-        return self.modules.of(Path(f"/proc/{self._pid}/exe"))
+        return self.modules.program
 
     @functools.cached_property
     def interpreter(self) -> Module | None:
@@ -75,7 +94,8 @@ class Unwinder:
 
     def notice_symbols(self) -> None:
         loaded = {Path(name).resolve() for name in self._debugger.request("symbol_files") if name}
-        self._known.update(each for each in self.modules.all if each.path in loaded)
+        # gdb does not check that a core's libraries are those on disk.
+        self._known.update(e for e in self.modules.all if e.path in loaded and not e.is_stale)
 
     def _drop_stand_ins(self, modules: set[Module]) -> None:
         for module in modules:

@@ -5,6 +5,7 @@ from torchdbg.cli.output import say, style
 from torchdbg.cli.view import View
 from torchdbg.errors import TorchdbgError, UsageError
 from torchdbg.operators.wire import Scope
+from torchdbg.process.core_file import require_live
 from torchdbg.render import places
 from torchdbg.render.calls import signature
 from torchdbg.session import reloading
@@ -52,6 +53,7 @@ def _reload(view: View, name: str) -> None:
     not compile, its old code goes on running. A header cannot be reloaded.
     """
     session = view.session
+    require_live(session.main.pid)
     files = [session.resolver.find_file(name.strip("'\""), session.main.pid)] if name else []
     for file in reloading.reload(session.main, files):
         say(f"reloaded {file.name}: its next call runs the edit")

@@ -4,6 +4,7 @@ from torchdbg.cli.commands.registry import command, number
 from torchdbg.cli.output import say
 from torchdbg.cli.view import View
 from torchdbg.errors import TorchdbgError
+from torchdbg.process.core_file import Dumped
 from torchdbg.session.events import Reason
 
 
@@ -84,7 +85,7 @@ def _detach(view: View, _: str) -> None:
         view.session.release()
         if view.session.was_launched:
             view.session.wait()
-        else:
+        elif not isinstance(view.session.main.pid, Dumped):
             say(f"detached from pid {view.session.main.pid}")
     view.is_done = True
 
