@@ -175,7 +175,9 @@ def _purpose(stack: Stack) -> str:
     """A thread's outermost frame of its own says what it is for."""
     frames = stack.frames[: own_frames(stack.frames)]
     frame = max(
-        reversed(frames), key=lambda e: (not e.fold, e.is_python, not is_in(e)), default=None
+        reversed(frames),
+        key=lambda e: (not e.fold, e.is_python, e.file != "<string>", not is_in(e)),
+        default=None,
     )
     if frame is None:
         return "with no frames"
