@@ -125,7 +125,8 @@ def test_a_worker_that_exits_is_named(new_torch):
 
 
 @pytest.mark.parametrize(
-    ("how", "status", "mark"), [("pool", 124, "starts a pool"), ("executor", 1, "starts an executor")]
+    ("how", "status", "mark"),
+    [("pool", 124, "starts a pool"), ("executor", 1, "starts an executor")],
 )
 def test_a_missing_main_guard(how, status, mark):
     outcome = running.run("unguarded.py", how, hang=1)

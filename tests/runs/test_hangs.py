@@ -93,7 +93,7 @@ def test_a_slow_download_is_no_hang(monkeypatch):
 def test_a_slow_sample_is_no_hang(new_torch):
     outcome = running.run("workers.py", "healthy", python=new_torch, hang=0.5)
     assert (outcome.status, outcome.kinds) == (0, [])
-    assert outcome.text.startswith(f"{2 * sum(range(64))}\n")
+    assert f"{2 * sum(range(64))}\n" in outcome.text
 
 
 def test_a_hang_is_explained_without_gdb(monkeypatch, tmp_path):

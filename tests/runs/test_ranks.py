@@ -11,7 +11,9 @@ slow = pytest.mark.slow
         ("skips", ["reduces", "meets", "skips a step"]),
         ("leaves", ["is left waiting", "leaves early"]),
         pytest.param("uneven", ["goes backward", "ends the epoch", "has more batches"], marks=slow),
-        pytest.param("only_first", ["broadcasts", "all reduce", "is only for the first"], marks=slow),
+        pytest.param(
+            "only_first", ["broadcasts", "all reduce", "is only for the first"], marks=slow
+        ),
         pytest.param("sizes", ["gives its own size"], marks=slow),
     ],
 )

@@ -1,6 +1,7 @@
 """`torchdbg run`."""
 
 import contextlib
+import math
 import signal
 import sys
 from dataclasses import dataclass
@@ -9,10 +10,11 @@ from pathlib import Path
 from torchdbg import machine
 from torchdbg.cli import output, reports
 from torchdbg.cli.destination import stdout_spared
+from torchdbg.errors import UsageError
 from torchdbg.process.launch import Script
 from torchdbg.process.terminal import Terminal
-from torchdbg.supervise.job import Job
 from torchdbg.supervise import faults
+from torchdbg.supervise.job import Job
 
 # A batch scheduler warns a job with these, and the script may have a handler that saves.
 _PASSED_ON = (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
@@ -28,6 +30,8 @@ class Options:
 
 def run_script(script: Script, options: Options) -> int:
     machine.require_supported()
+    if options.hang is not None and math.isnan(options.hang):
+        raise UsageError("--hang takes a number of seconds")
     script.check()
     reports.check_names(options.reports)
     job = Job(script, options.python, lambda text: output.progress(f"torchdbg: {text}"))

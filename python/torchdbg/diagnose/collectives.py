@@ -33,7 +33,10 @@ def _alike(ranks: Sequence[Rank]) -> list[list[Rank]]:
 
 def _title(group: Sequence[Rank], hosts: bool = False) -> str:
     numbers = [each.rank for each in group]
-    runs = [[n for _, n in run] for _, run in itertools.groupby(enumerate(numbers), lambda e: e[1] - e[0])]
+    runs = [
+        [n for _, n in run]
+        for _, run in itertools.groupby(enumerate(numbers), lambda e: e[1] - e[0])
+    ]
     text = ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
     host = f" ({group[0].host})" if hosts and len({each.host for each in group}) == 1 else ""
     return f"rank{'s' * (len(group) > 1)} {text}{host}"
@@ -54,7 +57,9 @@ def _standing(rank: Rank) -> str:
         return f"in {rank.waits_in}{where}"
     if rank.stack.frames:
         return f"not in a collective, but {rank.waits_in}{where}"
-    return {LEFT: "finished", DIED: "dead"}.get(rank.state, "last seen") + (last or " before any collective")
+    return {LEFT: "finished", DIED: "dead"}.get(rank.state, "last seen") + (
+        last or " before any collective"
+    )
 
 
 def _signature(call: Collective) -> tuple[object, ...]:
@@ -77,7 +82,11 @@ def _guards(file: str, line: int) -> Iterator[Location]:
     blocks = [e for e in sources.enclosing(file, line) if e.lineno > getattr(function, "lineno", 0)]
     loops = [each for each in blocks if isinstance(each, ast.For | ast.While)]
     for block in reversed(blocks):
-        if isinstance(block, ast.If) and block.lineno < line and "__name__" not in ast.unparse(block.test):
+        if (
+            isinstance(block, ast.If)
+            and block.lineno < line
+            and "__name__" not in ast.unparse(block.test)
+        ):
             yield Location(file, block.lineno, "decides whether it is called")
         elif isinstance(block, ast.Try) and block.handlers and line < block.handlers[0].lineno:
             yield Location(file, block.handlers[0].lineno, "an exception skips it")
@@ -95,8 +104,13 @@ def _guards(file: str, line: int) -> Iterator[Location]:
 def _skip(ranks: Sequence[Rank]) -> Iterator[tuple[str, Location]]:
     """A line that one rank has reached more often than another, and what may lie behind that."""
     for rank in (each for each in ranks if each.state == WAITS):
-        is_own = rank.calls and rank.waits_in not in ("the gradients' all_reduce", "DistributedDataParallel")
-        frames = places.users_frames(places.python_stack(rank.calls[-1].stack) if is_own else rank.stack)
+        is_own = rank.calls and rank.waits_in not in (
+            "the gradients' all_reduce",
+            "DistributedDataParallel",
+        )
+        frames = places.users_frames(
+            places.python_stack(rank.calls[-1].stack) if is_own else rank.stack
+        )
         lines = [(each.file or "", each.line or 0) for each in frames]
         for other in ranks:
             if other is rank or other.state not in (WAITS, LEFT) or not lines:
@@ -104,8 +118,11 @@ def _skip(ranks: Sequence[Rank]) -> Iterator[tuple[str, Location]]:
             mine, theirs = (each.uses.get("{}:{}".format(*lines[0]), 0) for each in (rank, other))
             if not (mine > theirs if is_own else _place(other) != _place(rank)):
                 continue
-            counts = f"rank {other.rank} has reached {Location(*lines[0])} {theirs} times, not {mine}"
-            text = f"{counts if theirs else f'rank {other.rank} has not reached {Location(*lines[0])}'}"
+            place = Location(*lines[0])
+            reached = (
+                f"reached {place} {theirs} times, not {mine}" if theirs else f"not reached {place}"
+            )
+            text = f"rank {other.rank} has {reached}"
             for guard in (each for place in lines for each in _guards(*place)):
                 yield text, guard
             for file, line in lines:
@@ -123,7 +140,10 @@ def _side_by_side(groups: Sequence[Sequence[Rank]]) -> Table:
     shown = groups[:_MOST_COLUMNS]
     start = max(min(len(group[0].calls) for group in shown) - _MOST_ROWS // 2, 0)
     columns = [[text(each) for each in group[0].calls[start:][-_MOST_ROWS:]] for group in shown]
-    rows = (*itertools.zip_longest(*columns, fillvalue=""), tuple(f"now {_standing(e[0])}" for e in shown))
+    rows = (
+        *itertools.zip_longest(*columns, fillvalue=""),
+        tuple(f"now {_standing(e[0])}" for e in shown),
+    )
     has_hosts = len({each.host for group in groups for each in group}) > 1
     return Table("Their last collectives", tuple(_title(e, has_hosts) for e in shown), rows)
 
@@ -138,15 +158,26 @@ def diagnose(ranks: Sequence[Rank]) -> Finding | None:
     summary = "The ranks are not in the same collective: " + "; ".join(
         f"{_title(group)} {'are' if group[1:] else 'is'} {_standing(group[0])}" for group in shown
     )
-    where = [dataclasses.replace(p, note=_title(group)) for group in shown for p in _place(group[0])]
+    where = [
+        dataclasses.replace(p, note=_title(group)) for group in shown for p in _place(group[0])
+    ]
     advice = "Every rank must call the same collectives, in the same order."
     calls = {_signature(call): (rank, call) for rank, call in sorted(parting.items(), reverse=True)}
     if len(calls) > 1 and len({signature[0] for signature in calls}) == 1:
-        gave = [f"rank {rank} gave {call.size} of {call.dtype}" for rank, call in calls.values()][::-1]
+        gave = [f"rank {rank} gave {call.size} of {call.dtype}" for rank, call in calls.values()][
+            ::-1
+        ]
         first = next(iter(parting.values()))
-        summary = f"The ranks disagree in {first.operation}{places.at(_call_place(first))}: {', '.join(gave)}"
-        where = [dataclasses.replace(p, note=f"rank {r}") for r, c in parting.items() for p in _call_place(c)]
-        advice = "Every rank must give a tensor of the same size and dtype. Pad it, or send sizes first."
+        summary = f"The ranks disagree in {first.operation}{places.at(_call_place(first))}: "
+        summary += ", ".join(gave)
+        where = [
+            dataclasses.replace(p, note=f"rank {r}")
+            for r, c in parting.items()
+            for p in _call_place(c)
+        ]
+        advice = (
+            "Every rank must give a tensor of the same size and dtype. Pad it, or send sizes first."
+        )
     elif skip := next(_skip(ranks), None):
         summary += f". So far {skip[0]}: see {skip[1]}"
         where.append(skip[1])

@@ -1,13 +1,13 @@
 """Fatal signals: where they struck and, for a bad address, what was mapped there."""
 
 import signal
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from torchdbg.diagnose import places
 from torchdbg.diagnose.endings import signal_name
 from torchdbg.diagnose.evidence import Evidence
-from torchdbg.diagnose.findings import Finding, Frames, Standing
+from torchdbg.diagnose.findings import Finding, Frames
 from torchdbg.diagnose.kills import amount
 from torchdbg.stack.frames import Frame, Stack
 
@@ -25,19 +25,19 @@ class MappedFile:
     free: int | None
 
 
-@dataclass(frozen=True)
+@dataclass
 class Crash:
     pid: int
     time: float
     signal: int
     # Another process, if one sent the signal.
     sender: int | None
-    address: int | None
-    mapped: MappedFile | None
-    has_overflowed: bool
-    stack: Stack
+    address: int | None = None
+    mapped: MappedFile | None = None
+    has_overflowed: bool = False
+    stack: Stack = field(default_factory=lambda: Stack((), ("it ended before it could be read",)))
     # Each one's frame, name and summary.
-    tensors: tuple[tuple[Frame, str, str], ...]
+    tensors: list[tuple[Frame, str, str]] = field(default_factory=list)
 
 
 def finding(crash: Crash, evidence: Evidence) -> Finding:
@@ -90,7 +90,9 @@ def _cause(crash: Crash) -> tuple[str | None, str, str]:
         advice = f"Copy the data before changing it, or map it for writing. {look}"
         return "mapped-file", f"it may not write to {crash.mapped.path}, as that is mapped", advice
     # The processor gives no address for one that no process could have.
-    kind = "a null or wild pointer" if crash.address < _FIRST_PAGES else f"address {crash.address:#x}"
+    kind = (
+        "a null or wild pointer" if crash.address < _FIRST_PAGES else f"address {crash.address:#x}"
+    )
     return "bad-address", f"it used {kind}", f"Check the indices, sizes and strides there. {look}"
 
 

@@ -1,6 +1,5 @@
 """Which of a job's processes died, as opposed to being cleared away."""
 
-import math
 import signal
 from collections.abc import Iterator
 
@@ -11,7 +10,11 @@ from torchdbg.process.records import Entry
 
 
 def signal_name(number: int) -> str:
-    return signal.Signals(number).name if number in signal.Signals._value2member_map_ else f"signal {number}"
+    return (
+        signal.Signals(number).name
+        if number in signal.Signals._value2member_map_
+        else f"signal {number}"
+    )
 
 
 def sending(member: Member, evidence: Evidence) -> Entry | None:
@@ -44,5 +47,3 @@ def _was_cleared_away(member: Member, evidence: Evidence) -> bool:
     # Launchers and pools end their children through terminate() and kill(), as scripts do.
     caller = places.python_stack(sent["stack"]).first_python()
     return not evidence.has_failed or places.is_inside(caller, "/")
-
-

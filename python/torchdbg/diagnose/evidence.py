@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from torchdbg.agent.recorder.record import Record
 from torchdbg.diagnose.findings import Exhibit, Finding, Standing
 from torchdbg.process.launch import Script
 from torchdbg.process.records import Entry
 from torchdbg.stack.frames import Stack
-from torchdbg.agent.recorder.record import Record
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """Exceptions: each told once, where it was raised, and not again where it was passed along."""
 
 import contextlib
-import dataclasses
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 from torchdbg.agent.exceptions import ENDS_THREAD, PASSED
 from torchdbg.diagnose import places
 from torchdbg.diagnose.evidence import Evidence
-from torchdbg.diagnose.findings import Exhibit, Finding, Frames, Quote, Standing
+from torchdbg.diagnose.findings import Exhibit, Finding, Frames, Quote
 from torchdbg.errors import TorchdbgError
 from torchdbg.process.records import Entry
 from torchdbg.stack.folding import native_fold

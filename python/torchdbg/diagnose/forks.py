@@ -38,9 +38,14 @@ def _openmp(thread: Thread, fork: Entry, scene: Scene) -> Finding | None:
     if not (thread.is_main and thread.library.startswith("libgomp")) or has_pool:
         return None
     earlier = places.python_stack(fork["openmp"] or [])
-    used = [Location(e.file or "", e.line or 0, "the parent uses OpenMP") for e in places.users_frames(earlier)]
+    used = [
+        Location(e.file or "", e.line or 0, "the parent uses OpenMP")
+        for e in places.users_frames(earlier)
+    ]
     used = [each for each in used if str(each) not in map(str, place_of(thread))] or used
-    kernels = (each for each in thread.stack.frames if "_kernel" in each.function and not each.is_python)
+    kernels = (
+        each for each in thread.stack.frames if "_kernel" in each.function and not each.is_python
+    )
     kernel = next((f" under {each.function.partition('::{')[0]}" for each in kernels), "")
     forked = _fork_place(fork)
     return hang(
@@ -84,7 +89,9 @@ def _lock(thread: Thread, fork: Entry, scene: Scene) -> Finding | None:
     if found := _holder(thread, fork):
         other, taken = found
         holder = f"thread {other['name']} of its parent held{places.at(taken)}"
-        exhibits.append(Frames(f"Thread {other['name']}, at the fork", places.python_stack(other["stack"])))
+        exhibits.append(
+            Frames(f"Thread {other['name']}, at the fork", places.python_stack(other["stack"]))
+        )
     elif blocker and blocker[0] is thread and blocker[1] and blocker[1].depth <= len(fork["stack"]):
         taken = (dataclasses.replace(blocker[1].place, note="held it at the fork"),)
         holder = f"its parent itself held{places.at(taken)}"
@@ -116,7 +123,9 @@ def _is_alone(thread: Thread) -> bool:
 
 def _others(fork: Entry) -> list[Frames]:
     return [
-        Frames(f"Thread {each['name']} of the parent, at the fork", places.python_stack(each["stack"]))
+        Frames(
+            f"Thread {each['name']} of the parent, at the fork", places.python_stack(each["stack"])
+        )
         for each in fork["threads"]
         if each["name"] != "QueueFeederThread"
     ][:4]

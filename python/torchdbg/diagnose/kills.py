@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from torchdbg.diagnose import places, sources
 from torchdbg.diagnose.endings import sending, signal_name, unexplained_deaths
 from torchdbg.diagnose.evidence import Evidence, Growth, Holder, Member
-from torchdbg.diagnose.findings import Bars, Exhibit, Finding, Frames, Location, Standing
+from torchdbg.diagnose.findings import Bars, Exhibit, Finding, Frames, Location
+from torchdbg.process.records import Entry
 
 _NOTABLE = 32 << 20
 _MOST_BARS = 8
@@ -24,13 +25,17 @@ def diagnose(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _facts(member: Member, evidence: Evidence) -> dict[str, object]:
-    return {"process": evidence.name_of(member.pid), "pid": member.pid, "index": member.record.index}
+    return {
+        "process": evidence.name_of(member.pid),
+        "pid": member.pid,
+        "index": member.record.index,
+    }
 
 
 def _exit(member: Member, evidence: Evidence) -> Finding:
     exits = (each for each in evidence.entries["exit"] if each["pid"] == member.pid)
     record = member.record
-    entry = next(exits, {"stack": [], "doing": record.doing, "index": record.index})
+    entry: Entry = next(exits, {"stack": [], "doing": record.doing, "index": record.index})
     stack = places.python_stack(entry["stack"])
     where, doing = places.located(stack, "exits"), entry["doing"]
     return Finding(
@@ -102,7 +107,9 @@ def behind(growth: Growth) -> tuple[str, tuple[Location, ...]]:
             how = ", ".join(filter(None, (kept, size or "")))
             how = f" ({how if holder.items or not holder.has_graph else 'every graph'})" * bool(how)
             return f": {lines[0]} keeps adding to `{holder.name}`{how}", lines
-    seen = collections.Counter(e for stack in growth.stacks for e in places.located(stack, "grew it"))
+    seen = collections.Counter(
+        e for stack in growth.stacks for e in places.located(stack, "grew it")
+    )
     lines = tuple(each for each, _ in seen.most_common(1))
     return f", mostly{places.at(lines)}" * bool(lines), lines
 

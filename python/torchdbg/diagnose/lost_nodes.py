@@ -13,10 +13,14 @@ def lost_nodes(
 ) -> Finding:
     """`trouble` is why the store could not be reached, in which case none of them could."""
     names = [
-        each.title + f" with rank{'s' * (len(each.ranks) > 1)} {', '.join(map(str, each.ranks))}" * bool(each.ranks)
+        each.title
+        + f" with rank{'s' * (len(each.ranks) > 1)} {', '.join(map(str, each.ranks))}"
+        * bool(each.ranks)
         for each in lost
     ]
-    summary = f"No answer came from {'; '.join(names[:8])}" + f" and {len(lost) - 8} more" * bool(lost[8:])
+    summary = f"No answer came from {'; '.join(names[:8])}" + f" and {len(lost) - 8} more" * bool(
+        lost[8:]
+    )
     summary += f", as {trouble}" * bool(trouble)
     where = places.located(waiting[0].stack, f"rank {waiting[0].rank}") if waiting else ()
     if waiting:

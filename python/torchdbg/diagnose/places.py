@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from torchdbg.agent.plumbing import is_users, plumbing_kind
+from torchdbg.agent.plumbing import AGENT_FOLDER, is_users, plumbing_kind
 from torchdbg.diagnose import sources
 from torchdbg.diagnose.findings import Location, Table
 from torchdbg.stack.frames import Frame, Stack
@@ -58,7 +58,7 @@ def working_function(stack: Stack) -> Frame | None:
 def involved(
     tensors: Iterable[tuple[Frame, str, str]], stack: Stack
 ) -> tuple[list[Table], list[Location]]:
-    """Of frames' tensors, by name and description: those that their lines use, and their origins."""
+    """Of the frames' tensors: those that their lines use, and the lines that made them."""
     user = next(iter(users_frames(stack)), None)
     rows, origins = [], {}
     for frame, name, text in tensors:
@@ -75,11 +75,16 @@ def involved(
 
 
 def own_part(stack: Stack) -> Stack:
-    """A forked child's stack still ends with all the frames that its parent had."""
-    for position, frame in enumerate(stack.frames):
-        if is_inside(frame, "/multiprocessing/process.py") and frame.function.endswith("_bootstrap"):
-            return Stack(stack.frames[: position + 1], stack.problems)
-    return stack
+    """Without our wrappers, and without the frames that a forked child has from its parent."""
+    frames = []
+    for frame in stack.frames:
+        if not (frame.file or "").startswith(AGENT_FOLDER):
+            frames.append(frame)
+        if is_inside(frame, "/multiprocessing/process.py") and frame.function.endswith(
+            "_bootstrap"
+        ):
+            break
+    return Stack(tuple(frames), stack.problems)
 
 
 def distinct(locations: Iterable[Location]) -> tuple[Location, ...]:

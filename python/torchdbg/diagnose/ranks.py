@@ -48,7 +48,7 @@ class Rank:
     state: str = MOVES
     # What it waits in or for.
     waits_in: str = ""
-    stack: Stack = Stack(())
+    stack: Stack = field(default_factory=lambda: Stack(()))
     # The last few hundred, oldest first.
     calls: list[Collective] = field(default_factory=list)
     # How often each "file:line" has led to one.
@@ -78,7 +78,9 @@ def _read_history(rank: Rank, pid: int, evidence: Evidence) -> None:
         for position in range(max(history.count - KEPT, 0), history.count):
             call = history.calls[position % KEPT]
             if site := sites.get(call.site):
-                facts = {key: site[key] for key in ("operation", "group", "members", "dtype", "stack")}
+                facts = {
+                    key: site[key] for key in ("operation", "group", "members", "dtype", "stack")
+                }
                 rank.calls.append(Collective(number=call.number, size=call.size, **facts))
         for number, site in sites.items():
             for place in {f"{file}:{line}" for file, line, _ in site["stack"]}:
@@ -90,13 +92,17 @@ def _collective_in(stack: Stack, rank: Rank) -> str:
     for path, name in _HIDDEN_COLLECTIVES.items():
         if pythons and places.is_inside(pythons[0], path):
             return name
-    own = [e.function for e in pythons if places.is_inside(e, "/torch/distributed/distributed_c10d")]
+    own = [
+        e.function for e in pythons if places.is_inside(e, "/torch/distributed/distributed_c10d")
+    ]
     named = [each for each in own if each.isidentifier() and each != "wrapper" and each[0] != "_"]
     return named[-1] if named else rank.calls[-1].operation if rank.calls else "a collective"
 
 
 def _as_it_ended(rank: Rank, member: Member, evidence: Evidence) -> None:
-    errors = [e for e in evidence.entries["error"] if e["pid"] == member.pid and e["fate"] == ENDS_PROCESS]
+    errors = [
+        e for e in evidence.entries["error"] if e["pid"] == member.pid and e["fate"] == ENDS_PROCESS
+    ]
     if errors and is_between_processes(errors[0]):
         rank.state, rank.stack = WAITS, places.python_stack(errors[0]["stack"])
         rank.waits_in = _collective_in(rank.stack, rank)
@@ -111,7 +117,9 @@ def _as_it_waits(rank: Rank, process: Process, scene: Scene) -> None:
         if not thread.is_main:
             continue
         owner = owner_of(thread)
-        is_transferring = any(each.is_busy and not each.stack.first_python() for each in process.threads)
+        is_transferring = any(
+            each.is_busy and not each.stack.first_python() for each in process.threads
+        )
         # With async_op the script itself calls wait(), which is native.
         is_native = owner is thread.stack.first_python() and thread.wait.kind is Kind.FUTEX
         is_native &= not (thread.wants or thread.after or thread.library.startswith("libgomp"))
@@ -119,7 +127,9 @@ def _as_it_waits(rank: Rank, process: Process, scene: Scene) -> None:
         rank.stack = thread.stack
         if thread.is_busy or is_transferring:
             rank.waits_in = "is working"
-        elif thread.wait.kind is not Kind.STOPPED and (is_torchs or (is_native and rank.calls and not thread.has_woken)):
+        elif thread.wait.kind is not Kind.STOPPED and (
+            is_torchs or (is_native and rank.calls and not thread.has_woken)
+        ):
             rank.state, rank.waits_in = WAITS, _collective_in(thread.stack, rank)
         else:
             rank.state = MOVES if may_go_on(thread) else BLOCKED

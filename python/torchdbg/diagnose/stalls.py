@@ -1,4 +1,4 @@
-"""A quiet job with no known kind of hang: whether it may still go on, and if not, where it waits."""
+"""A quiet job with no known kind of hang: whether it may still go on, or else where it waits."""
 
 import contextlib
 import dataclasses

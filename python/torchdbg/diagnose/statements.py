@@ -7,7 +7,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from torchdbg.diagnose.findings import Bars, Exhibit, Finding, Frames, Location, Quote, Standing, Table
+from torchdbg.diagnose.findings import (
+    Bars,
+    Exhibit,
+    Finding,
+    Frames,
+    Location,
+    Quote,
+    Standing,
+    Table,
+)
 from torchdbg.diagnose.ranks import Collective, Rank
 from torchdbg.stack.frames import Frame, Stack
 
@@ -56,7 +65,11 @@ def encode(statement: Statement) -> dict[str, Any]:
 
     # Monotonic clocks differ between machines.
     clock = time.time() - time.monotonic()
-    return {"format": FORMAT, "clock": clock, "body": json.loads(json.dumps(statement, default=plain))}
+    return {
+        "format": FORMAT,
+        "clock": clock,
+        "body": json.loads(json.dumps(statement, default=plain)),
+    }
 
 
 def decode(message: Any) -> Statement | None:
@@ -85,7 +98,7 @@ def _stack(value: Any) -> Stack:
 
 def _rank(value: dict[str, Any]) -> Rank:
     calls = [Collective(**_fields(each)) for each in value["calls"]]
-    return Rank(**_fields(value) | {"stack": _stack(value["stack"]), "calls": calls})
+    return dataclasses.replace(Rank(**_fields(value)), stack=_stack(value["stack"]), calls=calls)
 
 
 def _exhibit(value: dict[str, Any]) -> Exhibit | None:

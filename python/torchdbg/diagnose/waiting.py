@@ -53,14 +53,18 @@ def waits_for(thread: Thread, scene: Scene) -> str:
     """Such as "waits for `lock`, which thread T holds"."""
     blocker = scene.blocker(thread)
     if thread.wants:
-        holder = f", which {blocker[0].title} took at {blocker[1].place}" if blocker and blocker[1] else ""
+        holder = (
+            f", which {blocker[0].title} took at {blocker[1].place}"
+            if blocker and blocker[1]
+            else ""
+        )
         return f"waits for `{thread.wants.name}`{holder}"
     if blocker and thread.reason == JOIN:
         return f"waits for {blocker[0].title} to end"
     if blocker:
         return f"waits for {thread.reason}, which {blocker[0].title} holds"
     if thread.wait.kind in (Kind.STOPPED, Kind.DISK):
-        return thread.wait.kind.value
+        return str(thread.wait.kind.value)
     names = [each.function for each in thread.stack.frames if places.is_inside(each, "/")]
     known = torch_wait(thread) or next(filter(None, map(_PYTHON_WAITS.get, names[:4])), None)
     if known:

@@ -48,7 +48,9 @@ class Activity:
                 written += process.io_counters().write_chars
             for tid in thread_names(process.pid):
                 if effort := effort_of(process.pid, tid):
-                    seen = self.threads[tid] = before.get(tid) or Seen(process.pid, effort, now, now)
+                    seen = self.threads[tid] = before.get(tid) or Seen(
+                        process.pid, effort, now, now
+                    )
                     _update(seen, effort, elapsed, now)
         if abs(written - self._written) > _MUCH_WRITTEN:
             self._written, self.wrote = written, now

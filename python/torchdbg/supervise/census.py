@@ -103,7 +103,12 @@ def weigh(heap: Heap, address: int, depth: int = 0) -> tuple[int, bool]:
         return _SMALL_OBJECT + tensor.numel * tensor.itemsize, tensor.grad_fn is not None
     if heap.classes.of(address).c_name == "bytearray":
         return heap.objects.size(address), False
-    if kind in ("str", "bytes") or depth == _DEEPEST or kind in _OPAQUE or kind in ("type", "module"):
+    if (
+        kind in ("str", "bytes")
+        or depth == _DEEPEST
+        or kind in _OPAQUE
+        or kind in ("type", "module")
+    ):
         return _SMALL_OBJECT + (length or 0), False
     if kind in DICTS:
         items = [value.address for _, value in itertools.islice(heap.pairs(ref), _FEW)]

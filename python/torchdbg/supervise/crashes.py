@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 from collections.abc import Iterator
 
 from torchdbg.diagnose import crashes, places
@@ -24,6 +25,7 @@ from torchdbg.values.memory import Memory
 _MOST_SCANNED, _MOST_FRAMES_WITH_TENSORS = 1 << 22, 8
 # A pool can crash without end, and each look takes time.
 _MOST_CRASHES = 16
+_NEAR_STACK = 16 * PAGE_SIZE
 
 
 class CrashWatch:
@@ -44,38 +46,18 @@ class CrashWatch:
                     self._job.records.release(entry["pid"])
 
     def _look(self, entry: Entry, holder: Holder) -> Crash:
-        pid, address = entry["pid"], entry.get("address")
-        stack, tensors, stack_pointer = Stack((), ("it ended before it could be read",)), [], None
-        with contextlib.suppress(TorchdbgError), contextlib.closing(Reader(pid, self._job.interpreter)) as reader:
-            try:
-                with holder.held(reader, launched=True) as threads:
-                    stack = next((e.stack for e in threads if e.tid == entry["tid"]), stack)
-            except TorchdbgError as error:
-                threads = python_stacks(reader, thread_names(pid))
-                frames = next((each.stack.frames for each in threads if each.tid == entry["tid"]), ())
-                stack = Stack(frames, (f"there are no C++ frames: {error}",))
-            handlers = [at for at, e in enumerate(stack.frames) if e.native and e.native.is_signal_handler]
-            if handlers and (native := stack.frames[handlers[-1]].native):
-                # faulthandler raises the signal anew, which loses its address.
-                if handlers[1:] and address is None:
-                    address = Memory(reader.read).word(native.sp + FAULT_ADDRESS_OFFSET) or None
-                stack = Stack(stack.frames[handlers[-1] + 1 :], stack.problems)
-                stack_pointer = next((each.native.sp for each in stack.frames if each.native), None)
-            stack = places.own_part(stack)
-            tensors.extend(_tensors(stack, reader))
-        mapping = mapping_at(mappings(pid), address) if address else None
-        sender = entry.get("sender")
-        return Crash(
-            pid,
-            entry["time"],
-            entry["signal"],
-            sender if sender != pid else None,
-            address,
-            _mapped_file(pid, mapping, address) if mapping and mapping.inode and address else None,
-            bool(address and stack_pointer and abs(address - stack_pointer) < 16 * PAGE_SIZE),
-            stack,
-            tuple(tensors),
-        )
+        pid, sender = entry["pid"], entry.get("sender")
+        crash = Crash(pid, entry["time"], entry["signal"], sender if sender != pid else None)
+        crash.address = entry.get("address")
+        with (
+            contextlib.suppress(TorchdbgError),
+            contextlib.closing(Reader(pid, self._job.interpreter)) as reader,
+        ):
+            _take_stack(crash, _stack_of(entry["tid"], reader, holder), reader)
+            crash.tensors.extend(_tensors(crash.stack, reader))
+        if crash.address and (mapping := mapping_at(mappings(pid), crash.address)):
+            crash.mapped = _mapped_file(pid, mapping, crash.address) if mapping.inode else None
+        return crash
 
     def diagnose(self, evidence: Evidence) -> Iterator[Finding]:
         """Of crashes at one place, the first stands for all."""
@@ -85,6 +67,31 @@ class CrashWatch:
             if (place := (crash.signal, finding.locations[:1])) not in told:
                 told.add(place)
                 yield finding
+
+
+def _stack_of(tid: int, reader: Reader, holder: Holder) -> Stack:
+    problems: tuple[str, ...] = ()
+    try:
+        with holder.held(reader, launched=True) as held:
+            threads = held
+    except TorchdbgError as error:
+        threads = python_stacks(reader, thread_names(reader.pid))
+        problems = (f"there are no C++ frames: {error}",)
+    stack = next((each.stack for each in threads if each.tid == tid), Stack(()))
+    return Stack(stack.frames, (*stack.problems, *problems))
+
+
+def _take_stack(crash: Crash, stack: Stack, reader: Reader) -> None:
+    """From the frame that the signal struck, below all the handlers."""
+    natives = [(at, each.native) for at, each in enumerate(stack.frames) if each.native]
+    handlers = [(at, each) for at, each in natives if each.is_signal_handler]
+    start = handlers[-1][0] + 1 if handlers else 0
+    crash.stack = places.own_part(Stack(stack.frames[start:], stack.problems))
+    # faulthandler raises the signal anew, which loses its address.
+    if handlers[1:] and crash.address is None and crash.signal in (signal.SIGSEGV, signal.SIGBUS):
+        crash.address = Memory(reader.read).word(handlers[-1][1].sp + FAULT_ADDRESS_OFFSET)
+    top = next((each.sp for at, each in natives if at >= start), 0)
+    crash.has_overflowed = bool(crash.address and top and abs(crash.address - top) < _NEAR_STACK)
 
 
 def _tensors(stack: Stack, reader: Reader) -> Iterator[tuple[Frame, str, str]]:

@@ -1,6 +1,5 @@
 """Deciding that a job hangs, on this machine and the others, and saying why."""
 
-import contextlib
 import dataclasses
 import time
 from collections.abc import Callable, Iterator
@@ -8,6 +7,7 @@ from collections.abc import Callable, Iterator
 from torchdbg.diagnose import collectives, deadlocks, forks, stalls
 from torchdbg.diagnose.evidence import Evidence
 from torchdbg.diagnose.findings import Finding, Standing
+from torchdbg.diagnose.lost_nodes import lost_nodes
 from torchdbg.diagnose.ranks import BLOCKED, WAITS, Rank, ranks_of
 from torchdbg.diagnose.scene import Scene
 from torchdbg.diagnose.statements import Node, Statement
@@ -15,12 +15,12 @@ from torchdbg.supervise import scenes
 from torchdbg.supervise.activity import Activity
 from torchdbg.supervise.job import Job
 from torchdbg.supervise.nodes import HANG, Nodes
-from torchdbg.diagnose.lost_nodes import lost_nodes
 
 HANG_STATUS = 124
 
 # How long a job must have been quiet for Ctrl-C, or another machine's failure, to ask why.
 _SHORT_QUIET = 2.0
+_UNASKED_QUIET = 4.0
 # An echo on one machine must not seem to come before its cause on another.
 _CLOCK_SKEW = 10.0
 _MOST_STACKS = 8
@@ -41,7 +41,9 @@ def _threads_of(finding: Finding) -> list[int]:
 
 
 class HangWatch:
-    def __init__(self, job: Job, seconds: float | None, failures: Callable[[], list[Finding]]) -> None:
+    def __init__(
+        self, job: Job, seconds: float | None, failures: Callable[[], list[Finding]]
+    ) -> None:
         """`failures` gives what this machine has found so far, apart from hangs."""
         self._job = job
         self._seconds = seconds
@@ -69,6 +71,20 @@ class HangWatch:
             self._next_sample = now + max(self._interval, 30 * (time.monotonic() - now))
             if self._seconds and not job.evidence.passed_on:
                 self._check(self._seconds, now)
+            elif not self._has_told and self._activity.quiet_for >= _UNASKED_QUIET:
+                self._hint(now)
+
+    def _hint(self, now: float) -> None:
+        """Without --hang the job is left to run, but a sure hang is still worth a line."""
+        if now >= self._next_look:
+            self._next_look = now + self._activity.quiet_for
+            if self._is_hopeless(_UNASKED_QUIET):
+                self._has_told = True
+                self._job.tell("the job looks hung. Ctrl-C ends it, and says why.")
+
+    def _is_hopeless(self, seconds: float) -> bool:
+        own = self._statement(seconds)
+        return own.is_hopeless or (collectives.is_hopeless(own.ranks) and self._nodes.is_alone)
 
     def _check(self, seconds: float, now: float) -> None:
         unguarded = self._job.evidence.entries["unguarded"]
@@ -76,7 +92,9 @@ class HangWatch:
             self._job.end(HANG_STATUS)  # A pool replaces its dying children without end.
         elif self._activity.quiet_for >= seconds and now >= self._next_look:
             own = self._statement(seconds)
-            others = self._nodes.ask(seconds) if own.is_stalled or own.is_hopeless or own.ranks else []
+            others = (
+                self._nodes.ask(seconds) if own.is_stalled or own.is_hopeless or own.ranks else []
+            )
             said = [own, *(each.statement for each in others if each.statement)]
             ranks = [rank for each in said for rank in each.ranks]
             if (
@@ -85,7 +103,9 @@ class HangWatch:
                 or (collectives.is_hopeless(ranks) and all(each.ranks for each in said))
             ):
                 self._conclude(seconds, HANG)
-            self._next_look = time.monotonic() + max(seconds / 2, 20 * (time.monotonic() - now) * (not others))
+            self._next_look = time.monotonic() + max(
+                seconds / 2, 20 * (time.monotonic() - now) * (not others)
+            )
 
     def _statement(self, seconds: float) -> Statement:
         if self._activity.quiet_for < seconds:
@@ -97,11 +117,9 @@ class HangWatch:
             mains = (each for each in scene.threads if each.is_main)
             caught = {each.tid for main in mains for each in deadlocks.chain_from(main, scene)}
             hangs = [each for each in hangs if not caught.isdisjoint(_threads_of(each))]
-        elif excuse and not hangs and not self._has_told and "sleeps" in excuse:
+        elif self._seconds and not (hangs or self._has_told) and "sleeps" in (excuse or ""):
             self._has_told = True
-            self._job.evidence.notes.append(
-                f"there was no progress for {seconds:g} s, which was not taken for a hang: {excuse}"
-            )
+            self._job.tell(f"no progress for {seconds:g} s, but that is no hang while {excuse}")
         return Statement(not excuse, bool(hangs), ranks_of(self._job.evidence, scene))
 
     def _conclude(self, seconds: float, end: str) -> None:
@@ -131,13 +149,16 @@ class HangWatch:
 
     def on_interrupt(self) -> None:
         """Whoever gives up on a quiet job wants to know why it was quiet."""
-        if self._activity.quiet_for >= _SHORT_QUIET:
-            own = self._statement(_SHORT_QUIET)
-            if own.is_hopeless or collectives.is_hopeless(own.ranks):
-                self._examine(_SHORT_QUIET, is_hung=True)
+        if self._is_hopeless(_SHORT_QUIET):
+            self._examine(_SHORT_QUIET, is_hung=True)
 
     def diagnose(self, evidence: Evidence) -> Iterator[Finding]:
-        theirs = [_from(node, e) for node in self._others if node.statement for e in node.statement.findings]
+        theirs = [
+            _from(node, e)
+            for node in self._others
+            if node.statement
+            for e in node.statement.findings
+        ]
         lost = [each for each in self._others if each.statement is None]
         found = [*self._hangs, *theirs]
         ranks = self._ranks if self._ranks is not None else ranks_of(evidence, None)

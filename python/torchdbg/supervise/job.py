@@ -11,10 +11,10 @@ from torchdbg import cancel
 from torchdbg.diagnose.evidence import Diagnoser, Evidence
 from torchdbg.diagnose.findings import Report, in_order
 from torchdbg.errors import Cancelled
-from torchdbg.supervise.family import Family
 from torchdbg.process.interpreter import Interpreter
 from torchdbg.process.launch import Launch, Script, Streams
 from torchdbg.process.records import Records
+from torchdbg.supervise.family import Family
 
 _TICK = 0.1
 _ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)

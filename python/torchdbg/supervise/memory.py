@@ -6,18 +6,19 @@ import threading
 import time
 from dataclasses import dataclass, field
 
+from torchdbg.agent.plumbing import is_users
 from torchdbg.diagnose.evidence import Holder, Member
 from torchdbg.diagnose.kills import amount, behind
+from torchdbg.diagnose.places import own_part
 from torchdbg.errors import Cancelled, TorchdbgError
+from torchdbg.stack.frames import Stack
 from torchdbg.stack.merge import merge
 from torchdbg.stack.reader import Reader
 from torchdbg.supervise.census import Census, Count, weigh
 from torchdbg.supervise.job import Job
-from torchdbg.values.cpython.heap import Heap
 from torchdbg.values.cpython.frames import PyFrame
+from torchdbg.values.cpython.heap import Heap
 from torchdbg.values.tensors import TensorReader
-from torchdbg.agent.plumbing import is_users
-from torchdbg.stack.frames import Stack
 
 _WARNING_SHARE = 0.8
 # A process is looked into each time it has grown by this much, and by this share of its growth.
@@ -81,7 +82,7 @@ class MemoryWatch:
             del growth.sizes[:-1]
             return
         stack = merge([], threads[0], [])
-        growth.stacks[:] = [*growth.stacks[1 - _MOST_STACKS :], Stack(stack.frames)]
+        growth.stacks[:] = [*growth.stacks[1 - _MOST_STACKS :], own_part(Stack(stack.frames))]
         census = Census(python, frames)
         past.files = census.files | past.files
         python.heap.tensors = lambda: self._tensors(reader)

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from torchdbg import cancel
@@ -30,6 +29,10 @@ class Nodes:
         self._serial = 0
         # Where the store is and what went wrong, if it could not be reached.
         self.trouble: str | None = None
+
+    @property
+    def is_alone(self) -> bool:
+        return not self._news
 
     def listen(self) -> str | None:
         """Answer any question. Return HANG or FAILURE if it is time for last statements."""
@@ -82,7 +85,7 @@ class Nodes:
             if not is_asked:
                 serial, since = self._news.get("asked", (0, 0))
                 since = since if serial == self._serial else 1 << 62
-            return len(self._fresh(since)) == self._news["count"]
+            return len(self._fresh(since)) == int(self._news["count"])
 
         self._wait(has_all, _ANSWER_TIME)
         self._wish(is_reading=bool(end))

@@ -35,7 +35,7 @@ def look(job: Job, activity: Activity, seconds: float) -> Scene:
             reader = Reader(pid, job.interpreter)
         for tid, name in thread_names(pid).items():
             known = activity.threads.get(tid)
-            wait = wait_of(pid, tid, reader and Memory(reader.read))
+            wait = wait_of(pid, tid, Memory(reader.read) if reader else None)
             worked, woke = (known.worked > since, known.woke > since) if known else (True, True)
             process.threads.append(Thread(process, tid, name, wait, Stack(()), worked, woke))
             if wait.kind is Kind.FILE and wait.subject is not None:
@@ -96,7 +96,9 @@ def add_native_frames(job: Job, threads: list[Thread]) -> None:
             except Cancelled:
                 raise
             except TorchdbgError as error:
-                job.evidence.notes.append(f"{process.name} is shown without its C++ frames: {error}")
+                job.evidence.notes.append(
+                    f"{process.name} is shown without its C++ frames: {error}"
+                )
                 continue
             for thread in process.threads:
                 thread.stack = own_part(stacks.get(thread.tid, thread.stack))

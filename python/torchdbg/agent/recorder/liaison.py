@@ -132,7 +132,10 @@ class _Liaison:
             store.set(self._key("question"), json.dumps(wishes["question"]))
             if wishes["question"]["end"]:
                 store.set(self._key("end"), wishes["question"]["end"])
-        was_round, news["round"] = news.get("round", 0), store.add(self._key("round"), is_new("question"))
+        was_round, news["round"] = (
+            news.get("round", 0),
+            store.add(self._key("round"), is_new("question")),
+        )
         if is_new("question"):
             news["asked"] = wishes["question"]["serial"], news["round"]
         if news["round"] != was_round:
