@@ -4,13 +4,16 @@ import os
 import re
 import struct
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from torchdbg import _native
 from torchdbg.errors import TorchdbgError
 
 PAGE_SIZE = 4096
+ELF_MACHINE = 62
+# Where glibc keeps a thread's id, from its pthread_self().
+TID_OFFSET = 720
 JUMP_SIZE = 14
 RESULT_REGISTER = "rax"
 ARGUMENT_REGISTERS = ("rdi", "rsi", "rdx", "rcx", "r8", "r9")
@@ -56,6 +59,12 @@ def cpu_capability(environment: Mapping[str, str]) -> str:
     """The best variant of ATen's kernels that a process with this environment may choose."""
     chosen = environment.get("ATEN_CPU_CAPABILITY", "").upper()
     return chosen if chosen in _VARIANT_FEATURES else supported_variants()[-1]
+
+
+def is_in_system_call(read: Callable[[int, int], bytes], pc: int) -> bool:
+    """A stopped thread is just past the instruction, or back on it for a restart."""
+    code = read(pc - 2, 4)
+    return b"\x0f\x05" in (code[:2], code[2:])
 
 
 def jump(target: int) -> bytes:
@@ -130,3 +139,22 @@ class StubCall:
         text_address = self.stub_sp + _STUB_TEXT
         words = struct.pack("<7Q", self.pc, function, text_address, number, on_zero, 0, 0)
         return words + text + b"\0"
+
+
+# The system calls in which threads wait, by number: what for, and which argument is the timeout.
+WAITING_CALLS: dict[int, tuple[str, int | None]] = {
+    **dict.fromkeys((0, 1, 19, 20, 42, 43, 44, 45, 46, 47, 72, 73, 288), ("file", None)),
+    **dict.fromkeys((35, 230), ("sleep", None)),
+    **dict.fromkeys((34, 130), ("signal", None)),
+    **dict.fromkeys((61, 247), ("child", None)),
+    **dict.fromkeys((23, 270), ("select", 4)),
+    **dict.fromkeys((232, 281), ("select", 3)),
+    **dict.fromkeys((7, 271), ("poll", 2)),
+    202: ("futex", 3),
+    219: ("restart", None),
+    441: ("select", 3),
+}
+# Where a thread that is in a signal handler has the address that faulted, from the frame's start.
+FAULT_ADDRESS_OFFSET = 216
+# In a pthread_mutex_t: its state, a count, and then the id of its owner.
+MUTEX_OWNER_OFFSET = 8
