@@ -44,6 +44,7 @@ class Agent:
         self._tracer = make_tracer(
             self._rules, self._on_position, self._on_raise, self._runtime, self._imports
         )
+        recorder.stop_in = self._stop_in
         self._uncaught = recorder.uncaught
         self._reset()
 
@@ -168,6 +169,10 @@ class Agent:
                     logged=logged,
                     returned=returned or None,
                 )
+
+    def _stop_in(self, reason: str, frame: FrameType, detail: str) -> None:
+        if _thread.get_ident() not in self._busy:
+            self._stop(reason, frame, detail=detail)
 
     def _on_raise(
         self, frame: FrameType, error: BaseException, traceback: TracebackType | None

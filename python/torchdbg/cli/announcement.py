@@ -23,6 +23,7 @@ _HEADLINES = {
     Reason.ATTACH: "Stopped in ",
     Reason.CALL: "Stopped by breakpoint() in ",
     Reason.INTERRUPT: "Interrupted in ",
+    Reason.SAMPLE: "Stopped for --sample in ",
 }
 
 
@@ -70,7 +71,7 @@ class Announcement:
             say(style(signature(stop.entered.title, arguments), dim=True))
         if is_new or not self._is_step:
             say(self._headline(), style(frame.function, bold=True), _where(frame))
-        if stop.reason is Reason.CALL and stop.detail:
+        if stop.reason in (Reason.CALL, Reason.SAMPLE) and stop.detail:
             say(stop.detail)
         if view.index:
             view.show_frame()

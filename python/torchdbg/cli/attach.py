@@ -1,6 +1,7 @@
 """`torchdbg attach`."""
 
 import contextlib
+import functools
 import os
 import select
 import signal
@@ -18,6 +19,8 @@ from torchdbg.process import finder, ptrace
 from torchdbg.process.core_file import Core
 from torchdbg.process.interpreter import Interpreter
 from torchdbg.process.launch import Script
+from torchdbg.process.records import Records
+from torchdbg.process.repeating import add_seed
 from torchdbg.process.terminal import Terminal
 from torchdbg.session import cores
 from torchdbg.session.locations import parse_location
@@ -33,11 +36,27 @@ class Options:
     source: Path | None
     python: str | None
     optimised: bool
+    sample: int | None = None
+    serial: bool = False
+    seed: int | None = None
 
 
 def debug_script(script: Script, options: Options) -> int:
     with launched(script, options, use_gdb=True) as view:
-        return _drive(view, options)
+        status, records = _drive(view, options), view.session.context.records
+        was_awaited = options.sample is not None and view.exit_status is not None
+        if was_awaited and records and all(e["kind"] != "sample" for e in records.new_entries()):
+            say(f"--sample {options.sample}: no DataLoader loaded that index with Python code")
+        return status
+
+
+def _equip(options: Options, records: Records) -> None:
+    if options.sample is not None:
+        records.add_part("data.stopping", sample=options.sample)
+    if options.serial:
+        records.add_part("serial")
+    if options.seed is not None:
+        add_seed(records, options.seed)
 
 
 def debug_process(wanted: str, options: Options) -> int:
@@ -89,6 +108,7 @@ def launched(script: Script, options: Options, use_gdb: bool) -> Iterator[View]:
     with contextlib.closing(terminal), _opened(interpreter, terminal, options) as view:
         signal.signal(signal.SIGWINCH, lambda *_: terminal.copy_size())
         session = view.session
+        session.equip = functools.partial(_equip, options)
         session.launch(script, terminal.streams, options.source, use_gdb)
         torch = session.torch
         debug_info = "with" if torch.main_library.has_debug_info else "no"

@@ -91,6 +91,14 @@ class _RunsScript(click.Command):
     is_flag=True,
     help="Compile C++ files for speed and the wheel's own bits, not for stepping.",
 )
+@click.option(
+    "--sample",
+    type=click.IntRange(0),
+    metavar="INDEX",
+    help="Stop in the dataset when a DataLoader loads this index, in whichever process.",
+)
+@_serial_option
+@_seed_option
 @click.option("--pid", metavar="PID_OR_NAME", help="Attach to a running process or script.")
 @click.option("--core", metavar="FILE", type=click.Path(path_type=Path), help="Open a core file.")
 @_source_option
@@ -103,6 +111,9 @@ def attach(
     batch: bool,
     wait: bool,
     optimised: bool,
+    sample: int | None,
+    serial: bool,
+    seed: int | None,
     pid: str | None,
     core: Path | None,
     source: Path | None,
@@ -119,11 +130,15 @@ def attach(
         raise UsageError("name what to debug: `torchdbg attach SCRIPT`, `-m MODULE` or `--pid PID`")
     if wait and (commands or batch):
         raise UsageError("--wait leaves the script to another debugger: drop -x and --batch")
+    if (sample is not None or serial or seed is not None) and not (words or module):
+        raise UsageError("--sample, --serial and --seed are for a script that torchdbg starts")
+    if wait and sample is not None:
+        raise UsageError("--wait leaves the stops to another debugger: drop --sample")
 
     from torchdbg.cli import attach as command
     from torchdbg.process.launch import Script
 
-    options = command.Options(locations, commands, batch, source, python, optimised)
+    options = command.Options(locations, commands, batch, source, python, optimised, sample, serial, seed)
     if pid is not None:
         return command.debug_process(pid, options)
     if core is not None:

@@ -26,6 +26,7 @@ class Reason(enum.Enum):
     CALL = "call"
     STEP = "step"
     INTERRUPT = "interrupt"
+    SAMPLE = "sample"
     SIGNAL = "signal"
     EXCEPTION = "exception"
 

@@ -161,6 +161,8 @@ class PythonStops:
         stepped = message["reason"] == "step" and is_current
         if hits:
             reason = Reason.BREAKPOINT
+        elif message["reason"] == "sample" and process.settings.stops:
+            reason = Reason.SAMPLE
         elif stepped:
             reason = Reason.INTERRUPT if agent.step_mode == "pause" else Reason.STEP
         elif message["reason"] == "call" and process.settings.stops:

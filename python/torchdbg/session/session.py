@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import signal
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -47,6 +48,8 @@ class Session:
         self.settings = self.context.settings
         self.processes: dict[int, Process] = {}
         self.script: Script | None = None
+        # It may add parts to the agent, before a launch.
+        self.equip: Callable[[Records], None] = lambda _: None
         self._pid = 0
         self._channel: Channel | None = None
         self._launch: Launch | None = None
@@ -80,6 +83,7 @@ class Session:
         channel = self._channel = Channel(records.folder)
         records.add_part("core", channel=str(channel.path))
         self.context.folder = records.folder
+        self.equip(records)
         self.explainer.open_tally(records.folder)
         launch = self._launch = Launch(self.context.interpreter, script, streams, records)
         self.main = self._add_process(launch.pid, is_main=True)

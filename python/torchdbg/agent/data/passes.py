@@ -90,7 +90,6 @@ class Pass:
     def load(
         self, index: Any, load: Callable[..., Any], *arguments: Any, many: bool = False
     ) -> Any:
-        """With `many`, the index is a batch's, and the dataset loads them all at once."""
         notebook = self._notebook
         is_careful = notebook.prints or self._careful > self._count
         trail = Trail(_plain(index), is_careful, notebook.hooks)

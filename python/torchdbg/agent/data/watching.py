@@ -13,6 +13,7 @@ from ..texts import error_text
 from .epochs import Loaders, places_of_caller, tell_lack
 from .notebook import Notebook, Tag
 from .passes import Pass, Worker
+from .stand_ins import observed_fetch
 
 # Under `run`, a script that calls torchdbg.data has two copies of this module.
 _OURS = "_" + __name__.replace(".", "_")
@@ -37,44 +38,6 @@ def _on_uncaught(notebook: Notebook, error: BaseException, fate: str) -> None:
         tell_lack(notebook, Tag(), each)
     if notebook.claim(64, "uncaught"):
         notebook.log("uncaught", Tag(), texts=[error_text(each)[-20_000:] for each in chain])
-
-
-class _OneByOne:
-    """These stand in a fetcher's attributes, during a fetch. The dataset never sees them."""
-
-    def __init__(self, watched: Pass, load: Callable[[Any], Any]) -> None:
-        self._watched, self._load = watched, load
-
-    def __getitem__(self, index: Any) -> Any:
-        return self._watched.load(index, self._load, index)
-
-
-class _AllAtOnce:
-    def __init__(self, watched: Pass, dataset: Any) -> None:
-        self._watched, self._dataset = watched, dataset
-
-    def __getitems__(self, indices: Any) -> Any:
-        return self._watched.load(indices, self._dataset.__getitems__, indices, many=True)
-
-
-class _Stream:
-    def __init__(self, watched: Pass, stream: Any) -> None:
-        self._watched, self._stream = watched, stream
-
-    def __next__(self) -> Any:
-        return self._watched.next_record(self._stream)
-
-
-def _stand_in(watched: Pass, dataset: Any, is_batched: bool) -> object:
-    if not (is_batched and getattr(dataset, "__getitems__", None)):
-        return _OneByOne(watched, lambda index: dataset[index])
-    inner = dataset
-    while getattr(getattr(inner, "__getitems__", 0), "__qualname__", "") == "Subset.__getitems__":
-        inner = inner.dataset
-    if getattr(inner, "__getitems__", None):
-        return _AllAtOnce(watched, dataset)
-    # A Subset only hands the indices on, one by one.
-    return _OneByOne(watched, lambda index: dataset.__getitems__([index])[0])
 
 
 class Watch:
@@ -162,21 +125,14 @@ class Watch:
             vars(fetcher)[_OURS] = Pass(self._notebook, tag, fetcher, worker)
 
     def _fetch(self, original: Any, fetcher: Any, possibly_batched_index: Any) -> Any:
-        attributes = vars(fetcher)
-        watched = attributes.get(_OURS)
+        watched, collate = vars(fetcher).get(_OURS), fetcher.collate_fn
         if watched is None:
             return original(fetcher, possibly_batched_index)
-        name = "dataset_iter" if "dataset_iter" in attributes else "dataset"
-        source, collate = attributes[name], fetcher.collate_fn
-        if name == "dataset":
-            attributes[name] = _stand_in(watched, source, fetcher.auto_collation)
-        else:
-            attributes[name] = _Stream(watched, source)
         fetcher.collate_fn = functools.partial(watched.collate, collate)
         try:
-            return original(fetcher, possibly_batched_index)
+            return observed_fetch(watched, original, fetcher, possibly_batched_index)
         finally:
-            attributes[name], fetcher.collate_fn = source, collate
+            fetcher.collate_fn = collate
             watched.end_batch()
 
 

@@ -32,6 +32,8 @@ class Recorder:
         self.on_role: list[Callable[[], None]] = []
         # The main thread's stack when OpenMP first made threads.
         self.openmp_start: list[Place] | None = None
+        # Under `attach`, it stops in a frame for a reason.
+        self.stop_in: Callable[..., None] = lambda *_, **__: None
         self.journal = self._open_journal()
         # A fork maps its own file at the same address, so a reference to this stays good.
         self.record = Record.from_address(self._map_record(None))
