@@ -5,10 +5,7 @@ A plain process and a watched one take turns. With torchvision, an ImageFolder i
 
 import argparse
 import json
-import os
 import statistics
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 

@@ -25,7 +25,7 @@ EXPECTED = {
     "Spectra": (NAN, ["silence"], {"index": 70, "key": "level", "transform": "decibels"}),
     "Late": (NAN, ["negative"], {"index": 150, "transform": "root"}),
     "Prices": (NAN, ["a missing price"], {"index": 2, "key": 1}),
-    "Remote": ("slow-sample", ["stalls"], {"indices": [9], "transform": "download"}),
+    "Remote": ("slow-sample", ["stalls"], {"indices": [4], "transform": "download"}),
     "Busy": ("slow-sample", ["spins"], {"indices": [14], "transform": "Spin"}),
     "Starving": ("data-wait", ["always slow"], {"transform": "fetch"}),
     "Shuffled": ("repeated-records", ["shuffles it all"], {"factor": 2}),
@@ -41,7 +41,7 @@ EXPECTED = {
     "Persistent": (GENERATOR, ["kept by each"], {"name": "state", "across_epochs": False}),
 }
 # Python 3.11 follows calls through sys.settrace, and 3.12 through sys.monitoring.
-PYTHONS = [environments.NEW_TORCH, pytest.param(environments.OLD_TORCH_NEW_PYTHON, marks=slow)]
+BOTH = [environments.NEW_TORCH, environments.OLD_TORCH_NEW_PYTHON]
 
 
 def check(outcome, dataset):
@@ -55,7 +55,7 @@ def check(outcome, dataset):
         assert found.names(*marks), found
 
 
-@pytest.mark.parametrize("python", [environments.NEW_TORCH, environments.OLD_TORCH_NEW_PYTHON])
+@pytest.mark.parametrize("python", BOTH)
 def test_each_fault_is_named(python):
     outcome = data_runs.run(environments.python(python), "faults.py")
     assert outcome.status == 0
@@ -79,7 +79,7 @@ def test_each_fault_is_named(python):
     assert "workers" not in about(outcome, "Busy").first["advice"]
 
 
-@pytest.mark.parametrize("python", PYTHONS)
+@pytest.mark.parametrize("python", [BOTH[0], pytest.param(BOTH[1], marks=slow)])
 def test_look_alikes_have_no_finding(python):
     outcome = data_runs.run(environments.python(python), "healthy.py")
     assert (outcome.status, outcome.kinds) == (0, []), outcome
@@ -88,7 +88,8 @@ def test_look_alikes_have_no_finding(python):
     assert any("Warming" in each and "warming up" in each for each in outcome.report["notes"])
 
 
-@pytest.mark.parametrize("method", [pytest.param("spawn", marks=slow), "forkserver"])
+@slow
+@pytest.mark.parametrize("method", ["spawn", "forkserver"])
 def test_every_start_method(new_torch, method):
     outcome = data_runs.run(new_torch, "faults.py", method)
     for dataset in ("Nested", "Jittered", "Shuffled"):

@@ -59,7 +59,7 @@ def test_a_seed_fixes_a_run_and_without_one_nothing_is_fixed(new_torch):
 def test_serial_and_trace(new_torch):
     text = run(new_torch, "--serial", "--data-trace", TRAINING)
     assert all(each.endswith("worker=False") for each in batches(text)[:-1])
-    line = harness.line_of(TRAINING, "return x.copy()")
+    line = harness.line_of(TRAINING, "return np.array(x)")
     step = rf"^ +jitter \(training.py:{line}\): \[\d+, 1\] -> ndarray float64 \[2\]  "
     assert len(re.findall(step, text, re.MULTILINE)) == 3 * 2 * 20
     assert len(re.findall(r"^torchdbg: index \d+$", text, re.MULTILINE)) == 3 * 2 * 20
@@ -75,7 +75,7 @@ def test_a_finding_is_repeated_and_stopped_in_by_its_commands(new_torch):
     again = harness.run(*shlex.split(finding["command"])[1:])
     assert finding["summary"].partition(" The same goes")[0] in again.text
 
-    words = shlex.split(finding["advice"].partition("To stop in that sample: ")[2])
+    words = shlex.split(finding["stop_command"])
     commands = ["continue", "print i", "next", "next", "print row[0].item()"]
     ran = harness.run("attach", "--batch", *(w for c in commands for w in ("-x", c)), *words[2:])
     assert "Stopped for --sample in Rows.__getitem__" in ran["continue"]

@@ -12,7 +12,7 @@ from .recorder.core import Recorder
 def start(recorder: Recorder) -> None:
     """A seed that the user did not ask for only stands in for the system's, to be repeatable."""
     given, is_asked = recorder.options["seed"], recorder.options["seed_is_asked"]
-    is_first = os.environ.setdefault("TORCHDBG_SEEDED", str(os.getpid())) == str(os.getpid())
+    is_first = os.environ.pop("TORCHDBG_IS_FIRST", None) is not None
     rank = os.environ.get("RANK", "") if recorder.record.is_rank and not is_first else ""
     if is_first and recorder.options["hides_hash_seed"]:
         os.environ.pop("PYTHONHASHSEED", None)

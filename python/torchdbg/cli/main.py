@@ -138,7 +138,9 @@ def attach(
     from torchdbg.cli import attach as command
     from torchdbg.process.launch import Script
 
-    options = command.Options(locations, commands, batch, source, python, optimised, sample, serial, seed)
+    options = command.Options(
+        locations, commands, batch, source, python, optimised, sample, serial, seed
+    )
     if pid is not None:
         return command.debug_process(pid, options)
     if core is not None:

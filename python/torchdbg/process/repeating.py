@@ -11,6 +11,7 @@ SEEDS = 2**32
 def add_seed(records: Records, asked: int | None) -> int:
     """With None, the seed is as random as the system's would be, but known."""
     seed = secrets.randbelow(SEEDS) if asked is None else asked
+    records.environment["TORCHDBG_IS_FIRST"] = "1"
     is_free = os.environ.get("PYTHONHASHSEED", "random") in ("", "random")
     if is_free:
         records.environment["PYTHONHASHSEED"] = str(seed)

@@ -230,7 +230,7 @@ class Prices(Sixteen):
 
 
 def download(i):  # stalls
-    time.sleep(0.6 * (i == 9))
+    time.sleep(0.6 * (i == 4))
     return i
 
 

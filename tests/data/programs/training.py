@@ -9,7 +9,16 @@ from torch.utils.data import DataLoader, Dataset, IterableDataset, get_worker_in
 
 
 def jitter(x):
-    x = np.array(x) + np.random.rand() + random.random()
+    return np.array(x) + np.random.rand() + random.random()
+
+
+def longer(x):
+    x = duplicate(x)
+    x.resize(3)  # This fails if anything else refers to the array.
+    return x
+
+
+def duplicate(x):
     return x.copy()
 
 
@@ -21,8 +30,7 @@ class Points(Dataset):
 
     def __getitem__(self, i):
         Points.calls += 1
-        x = jitter([i, 1.0])
-        x.resize(3)  # This fails if anything else refers to the array.
+        x = longer(jitter([i, 1.0]))
         info = get_worker_info()
         assert info is None or type(info.dataset).__name__ == "Subset"
         return torch.from_numpy(x).float().add_(torch.rand(3)), Points.calls, bool(info)

@@ -25,18 +25,18 @@ class Tracing:
         def on_call(frame: FrameType, _event: str, _value: object) -> Any:
             nonlocal calls
             calls += 1
-            if calls > _MOST_CALLS:
-                calls = 0
-                if trail.open and trail.open[-1].frame:
-                    return pause(trail.open[-1])
             code = frame.f_code
             function = known(id(code)) or learn(code)
-            if function.role and (step := trail.enter(frame, function)):
-                if step.link and trail.is_known(step):
-                    return pause(step)
-                frame.f_trace_lines = False
-                return on_event
-            return None
+            step = trail.enter(frame, function) if function.role else None
+            if calls >= _MOST_CALLS or function.is_fragile:
+                calls = 0
+                return pause(trail.open[-1]) if trail.open and trail.open[-1].frame else None
+            if step is None:
+                return None
+            if step.link and trail.is_known(step):
+                return pause(step)
+            frame.f_trace_lines = False
+            return on_event
 
         def pause(step: Step) -> Any:
             assert step.frame

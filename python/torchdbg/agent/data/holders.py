@@ -18,7 +18,10 @@ from .reach import Way, reached
 
 DESCRIPTORS, MEMORY = "descriptors", "shared memory"
 _OF_DESCRIPTORS = re.compile("Too many open files|received 0 items of ancdata")
-_OF_MEMORY = re.compile(r"</torch_|shared memory|\(shm\)|unable to mmap \d+ bytes from file <file")
+_OF_MEMORY = re.compile(
+    r"</torch_|unable to mmap \d+ bytes from file <file|workers are out of shared"
+)
+_NO_LACK = re.compile("No such file|Permission denied|Read-only")
 _NEARLY = 0.9
 
 
@@ -27,7 +30,7 @@ def lacking(error: BaseException) -> str | None:
     text = message_of(error)
     if _OF_DESCRIPTORS.search(text):
         return DESCRIPTORS
-    if _OF_MEMORY.search(text):
+    if _OF_MEMORY.search(text) and not _NO_LACK.search(text):
         return MEMORY
     # A batch that cannot be received breaks the connection in several ways.
     is_broken = isinstance(error, EOFError | ConnectionError)

@@ -149,7 +149,8 @@ class Pass:
         trail, seconds, count = self._times[-1]
         *_, is_first = (self._is_first(each[0]) for each in self._times)
         # A stream opens its files, or fills its buffer, anew in each epoch.
-        warms_up = is_first or (self._is_stream and not self._count) or self._clock.has_imported
+        is_first |= self._is_stream and not self._count
+        warms_up = "import" if self._clock.has_imported else "first" * is_first
         stands_out = seconds * self._tally.samples >= 3 * count * self._tally.loading
         if stands_out and self._claim(4, warms_up, round(math.log2(seconds))):
             facts = {"seconds": seconds, "computing": self._clock.computing, "count": count}

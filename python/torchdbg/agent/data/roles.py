@@ -1,5 +1,7 @@
 """Which functions count as steps of a sample's pipeline."""
 
+import dis
+import itertools
 import os
 import sys
 from types import CodeType, FrameType
@@ -68,14 +70,27 @@ def _role(code: CodeType) -> int:
     return IGNORED if name.startswith("_") or is_property else FUNCTION
 
 
+def _resizes_in_place(code: CodeType) -> bool:
+    """ndarray.resize counts references, and before Python 3.12 a traced call holds one more."""
+    if "resize" not in code.co_names:
+        return False
+    is_resizing = False
+    for this, following in itertools.pairwise(dis.get_instructions(code)):
+        is_resizing = this.argval == "resize" or (is_resizing and "STORE" not in this.opname)
+        if is_resizing and this.opname.startswith("CALL") and following.opname == "POP_TOP":
+            return True
+    return False
+
+
 class Function:
     """What is worked out once for each code object."""
 
-    __slots__ = ("code", "is_method", "misses", "parameters", "role", "starred")
+    __slots__ = ("code", "is_fragile", "is_method", "misses", "parameters", "role", "starred")
 
     def __init__(self, code: CodeType) -> None:
         self.code = code
         self.role = _role(code)
+        self.is_fragile = _resizes_in_place(code)
         names = code.co_varnames[: code.co_argcount]
         self.is_method = names[:1] == ("self",)
         # What a generator was given is not what it is working on.

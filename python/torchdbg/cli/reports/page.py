@@ -26,6 +26,7 @@ from torchdbg.stack.frames import Frame, Stack
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 _CONTEXT = 2
+_SHORT = 26
 
 
 class _Markup(str):
@@ -112,7 +113,9 @@ def _exhibit(exhibit: Exhibit) -> Iterator[_Markup]:
 
 
 def _row(cell: str, texts: Iterable[str]) -> _Markup:
-    return _tag("tr", *(_tag(cell, text) for text in texts))
+    """Only long cells wrap."""
+    cells = (_tag(cell, text, class_="short" * (len(text) <= _SHORT)) for text in texts)
+    return _tag("tr", *cells)
 
 
 def _stack(stack: Stack) -> Iterator[_Markup]:

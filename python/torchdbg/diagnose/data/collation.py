@@ -141,14 +141,14 @@ def _finding(seen: Seen, entry: Entry) -> Finding:
 
     locations = trails.places(step, loader, "makes it so") if step else []
     if step:
-        given = step.text("input") * (not step.facts["is_dataset"])
+        given = step.given
         summary += f" It comes from {step.name} ({locations[0]})"
-        summary += f", which turned {given} into {step.text('output')}." if given else "."
+        summary += f", which turned {given} into {step.made}." if given else "."
     if maker and step is not maker and not maker.facts["is_dataset"]:
         locations += (where := trails.places(maker, loader, "gives it its last form"))
         summary += f" {maker.name} ({where[0]}) gave it its last form."
     exhibits: list[Exhibit] = [
-        *trail.table(f"The steps of {trail.index}", peers),
+        *trail.table(f"The steps of sample {trail.index}", peers),
         *_batch(forms, key),
         Quote("The error that this caused", f"{entry['type']}: {entry['message']}"),
         *trails.pictured(odd[0].picture, f"Sample {trail.index}"),
@@ -158,7 +158,7 @@ def _finding(seen: Seen, entry: Entry) -> Finding:
         "collation",
         f"{summary} {failure}".strip(),
         locations + collate,
-        advice + seen.how_to_stop(trail.index),
+        advice,
         exhibits,
         Standing.WARNING,
         index=trail.index,

@@ -61,7 +61,7 @@ def _finding(seen: Seen, group: list[Entry]) -> Finding:
     if failed and not failed.facts["is_own"]:
         raised = places(failed, loader, "raises") + raised[: len(own)]
     who = failed.name if failed else loader.name
-    given = failed.text("input") if failed and not failed.facts["is_dataset"] else ""
+    given = failed.given if failed else ""
     summary = (
         f"{trail.name(entry)}: {who}{''.join(f' ({each})' for each in raised[:1])}"
         f"{f', given {given},' * bool(given)} raised {headline(entry)}."
@@ -72,14 +72,14 @@ def _finding(seen: Seen, group: list[Entry]) -> Finding:
         summary += f" The sample is unlike the others from {source.name} ({where[0]}) on"
         peer = next(filter(None, (each.by_identity.get(source.identity) for each in usual)), None)
         if peer and source.facts["output"]:
-            summary += f", which gave {source.text('output')} and not {peer.text('output')}"
+            summary += f", which gave {source.made} and not {peer.made}"
         summary += "."
     indices = [each["trail"]["index"] for each in group]
     summary += also(indices, len(group))
     if not seen.was_fatal(entry) and seen.evidence.script.name:
         summary += " This did not end the script."
     exhibits: list[Exhibit] = [
-        *trail.table(f"The steps of {trail.index}", usual),
+        *trail.table(f"The steps of sample {trail.index}", usual),
         *[Quote("The whole message", entry["message"])] * ("\n" in entry["message"].strip()),
         *pictured(entry["picture"], f"What {who} was working on"),
     ]
@@ -88,7 +88,7 @@ def _finding(seen: Seen, group: list[Entry]) -> Finding:
         "sample-exception",
         summary,
         raised,
-        advice + seen.how_to_stop(trail.index),
+        advice,
         exhibits,
         index=trail.index,
         indices=list(dict.fromkeys(indices)),

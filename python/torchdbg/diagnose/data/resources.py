@@ -33,7 +33,8 @@ def findings(seen: Seen) -> Iterator[Finding]:
         # A worker that lacks memory does not know who has it, and the main process may.
         held = [(_holder(each), each) for each in reversed(group)]
         holder, entry = next((each for each in held if each[0]), (None, failure))
-        if entry:
+        # torch guesses at shared memory for every bus error.
+        if entry and (holder or "Bus error" not in entry["message"]):
             yield _finding(seen, entry, holder, failure)
 
 

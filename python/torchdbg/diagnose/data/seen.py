@@ -10,7 +10,7 @@ from torchdbg.agent.data.notebook import TALLY_PREFIX
 from torchdbg.agent.data.passes import MOST_OF_A_KIND
 from torchdbg.agent.data.tally import Tally
 from torchdbg.diagnose.evidence import Evidence
-from torchdbg.diagnose.findings import Exhibit, Finding, Location, Standing
+from torchdbg.diagnose.findings import Exhibit, Finding, Location, Quote, Standing
 from torchdbg.process.records import Entry
 
 
@@ -118,12 +118,6 @@ class Seen:
             for text in each["texts"]
         )
 
-    def how_to_stop(self, index: object) -> str:
-        if self._repeat is None or type(index) is not int:
-            return ""
-        words = "attach", *self._repeat.words, "--sample", str(index)
-        return f" To stop in that sample: {self.evidence.command(*words)}"
-
     @property
     def wrong_result(self) -> Standing:
         """It comes first, unless the job failed for another reason."""
@@ -146,6 +140,10 @@ class Seen:
             places.setdefault((each.file, each.line), each)
         facts |= {"dataset": loader.name, "worker": entry.get("worker"), "pid": entry["pid"]}
         command = self._repeat and self.evidence.command("run", "--data", *self._repeat.words)
+        if self._repeat and type(facts.get("index")) is int:
+            words = "attach", *self._repeat.words, "--sample", str(facts["index"])
+            facts["stop_command"] = stop = self.evidence.command(*words)
+            exhibits = [*exhibits, Quote("To stop in that sample", stop)]
         return Finding(
             kind,
             summary,

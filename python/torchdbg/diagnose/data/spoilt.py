@@ -70,7 +70,7 @@ def _finding(seen: Seen, group: list[Entry]) -> Finding:
     if step:
         line = _risky_line(step) if step.facts["is_own"] else None
         locations = trails.places(step, loader, "gives NaN or inf", line)
-        given = step.text("input") * (not step.facts["is_dataset"])
+        given = step.given
         summary += f" It comes from {step.name} ({locations[0]})"
         if doubted := [each for each in _doubted(trail) if each not in step.lineage()]:
             names = listed(dict.fromkeys(each.name for each in doubted))
@@ -85,7 +85,7 @@ def _finding(seen: Seen, group: list[Entry]) -> Finding:
     indices = [each["trail"]["index"] for each in group]
     picture = next(filter(None, (each["picture"] for each in group[:1])), None)
     exhibits: list[Exhibit] = [
-        *trail.table(f"The steps of {trail.index}"),
+        *trail.table(f"The steps of sample {trail.index}"),
         *trails.pictured(picture, f"Sample {trail.index}, with NaN and inf in pink"),
     ]
     return seen.finding(
@@ -93,7 +93,7 @@ def _finding(seen: Seen, group: list[Entry]) -> Finding:
         "sample-nan",
         summary + also(indices, len(group)),
         locations,
-        advice + seen.how_to_stop(trail.index),
+        advice,
         exhibits,
         Standing.CAUSE,
         index=trail.index,

@@ -42,7 +42,10 @@ def findings(seen: Seen) -> Iterator[Finding]:
         median = _median(loader)
         entries = sorted(seen.entries("slow", loader), key=lambda each: -each["seconds"])
         entries = [e for e in entries if e["seconds"] >= _TIMES_THE_MEDIAN * median * e["count"]]
-        slow = [each for each in entries if not each["warms_up"]]
+        # What has to warm up does so in worker 0 too, or makes it wait.
+        cold = {each["worker"] for each in seen.entries("slow", loader) if each["warms_up"]}
+        excuses = ("import",) if len(cold) == 1 and all(cold) else ("import", "first")
+        slow = [each for each in entries if each["warms_up"] not in excuses]
         for group in grouped(
             slow, lambda each: getattr(_slowest(Trail(each["trail"])), "name", "")
         ):
@@ -74,7 +77,7 @@ def _slow_sample(seen: Seen, group: list[Entry], median: float) -> Finding:
         share = step.seconds / (sum(each.facts["seconds"] for each in trail.roots) or 1)
         line = step.facts["first_line"] if step.facts["is_own"] else None
         locations = places(step, loader, "is slow", line)
-        given = step.text("input") * (not step.facts["is_dataset"])
+        given = step.given
         summary += f" {share:.0%} of that was spent {'waiting' if waits else 'computing'} "
         summary += f"in {step.name} ({locations[0]}){f', given {given}' * bool(given)}."
     who = step.name if step else loader.name
@@ -86,8 +89,8 @@ def _slow_sample(seen: Seen, group: list[Entry], median: float) -> Finding:
         "slow-sample",
         summary + also(indices, len(group)),
         locations,
-        advice + seen.how_to_stop(trail.index),
-        trail.table(f"The steps of {trail.index}", timed=True),
+        advice,
+        trail.table(f"The steps of sample {trail.index}", timed=True),
         index=trail.index,
         indices=list(dict.fromkeys(indices)),
         transform=step and step.name,
@@ -152,4 +155,4 @@ def overview(seen: Seen, loader: Loader) -> Iterator[Exhibit]:
             (f"up to {duration(bucket_start(at + width))}", sum(buckets[at : at + width]))
             for at in range(used[0] // width * width, used[-1] + 1, width)
         ]
-        yield Bars("The spread of its samples' times", "samples", tuple(bars))
+        yield Bars("The spread of its samples' times, as counts", "", tuple(bars))

@@ -19,6 +19,10 @@ Feature = tuple[tuple[Any, ...], str | int]
 _PATH = re.compile(r"""^(['"])[^\n]*/[^\n]*\.\w{1,8}\1$""")
 
 
+def _brief(text: str) -> str:
+    return text if len(text) <= 90 else text[:80] + "..."
+
+
 @dataclass(eq=False)
 class Step:
     facts: dict[str, Any]
@@ -33,6 +37,15 @@ class Step:
 
     def text(self, side: str) -> str:
         return str(self.facts[side][0]["text"]) if self.facts[side] else "?"
+
+    @property
+    def given(self) -> str:
+        """For a sentence. A dataset is only given an index, which has been named."""
+        return "" if self.facts["is_dataset"] else _brief(self.text("input"))
+
+    @property
+    def made(self) -> str:
+        return _brief(self.text("output"))
 
     @property
     def seconds(self) -> float:
