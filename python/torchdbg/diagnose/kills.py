@@ -115,7 +115,7 @@ def behind(growth: Growth) -> tuple[str, tuple[Location, ...]]:
 
 
 def _lines_of(holder: Holder) -> tuple[Location, ...]:
-    name = holder.name.rpartition(".")[2]
+    name = holder.name.replace("[...]", "").rpartition(".")[2]
     if holder.is_function_cache:
         return tuple(
             Location(file, node.decorator_list[0].lineno, "remembers every result")

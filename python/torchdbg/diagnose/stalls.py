@@ -25,9 +25,9 @@ def excuse(scene: Scene) -> str | None:
 
 def may_go_on(thread: Thread) -> bool:
     wait = thread.wait
-    if _is_at_our_streams(thread):
+    if _is_at_our_streams(thread) or (thread.is_main and wait.kind is Kind.RUNNING):
         return True
-    if not thread.process.is_python:
+    if not thread.process.is_python or (thread.is_main and not thread.stack.frames):
         return thread.has_woken or wait.kind is Kind.SLEEP
     # torch and other libraries poll, in their own threads and while they wait for each other.
     owner = owner_of(thread)

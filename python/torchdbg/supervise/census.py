@@ -14,6 +14,7 @@ from torchdbg.values.cpython.heap import DICTS, SETS, Heap, Ref
 
 _MOST_OBJECTS, _DEEPEST, _FEW = 1500, 4, 8
 _SMALL_OBJECT = 64
+_METHOD_OWNER = 3 * WORD_SIZE
 _COUNTED = ("collections.deque", "bytearray")
 _FUNCTION_CACHE = "functools._lru_cache_wrapper"
 _OPAQUE = ("function", "builtin_function_or_method", "method", "int", "float", "bool", "NoneType")
@@ -44,12 +45,16 @@ class Census:
         self._walk(roots)
 
     def _walk(self, roots: list[tuple[str, int]]) -> None:
-        waiting, seen = collections.deque((*each, 0) for each in roots), {0}
+        waiting = collections.deque((*each, 0) for each in roots)
+        seen: set[tuple[int, str]] = set()
         while waiting and len(seen) < _MOST_OBJECTS:
             name, address, depth = waiting.popleft()
-            if address in seen or name.endswith("__"):
+            if not address or name.endswith("__"):
                 continue
-            seen.add(address)
+            # The line that fills it may know it by any of its names.
+            if (visit := (address, name.rpartition(".")[2])) in seen:
+                continue
+            seen.add(visit)
             with contextlib.suppress(TorchdbgError):  # It is running, and may have freed this.
                 inside = list(self._count(name, address))
                 waiting.extend((*each, depth + 1) for each in inside if depth < _DEEPEST)
@@ -58,12 +63,15 @@ class Census:
         """Yields what is inside it."""
         heap, classes = self._heap, self._heap.classes
         kind, cls = classes.kind(address), classes.of(address)
-        if kind in _OPAQUE:
+        if kind == "method":
+            yield "self", heap.objects.memory.word(address + _METHOD_OWNER)
+        elif kind in _OPAQUE:
             return
-        if kind in ("tensor", "numpy.ndarray"):
+        elif kind in ("tensor", "numpy.ndarray"):
             self.counts[name] = Count(address, None)
         elif cls.c_name == _FUNCTION_CACHE:
             cache = _first_dict(heap, address)
+            name = classes.text(classes.attributes(address).get("__name__", 0)) or name
             self.counts[name] = Count(cache, heap.size(Ref(cache)), is_function_cache=True)
         elif cls.c_name in _COUNTED:
             self.counts[name] = Count(address, heap.objects.size(address))
@@ -71,7 +79,7 @@ class Census:
             if name not in self.counts or length > (self.counts[name].length or 0):
                 self.counts[name] = Count(address, length)
             if kind in DICTS and length <= _FEW:
-                yield from ((name, value.address) for _, value in heap.pairs(Ref(address)))
+                yield from ((f"{name}[...]", each.address) for _, each in heap.pairs(Ref(address)))
         elif kind == "module":
             own = classes.attributes(address)
             if is_users(file := classes.text(own.get("__file__", 0)) or ""):

@@ -52,7 +52,9 @@ class HangWatch:
         self._interval = min(max((seconds or 4) / 4, 0.1), 1.0)
         self._nodes = Nodes(job, self._statement)
         self._next_sample = self._next_look = 0.0
-        self._has_told = False
+        self._has_told = self._is_suspect = False
+        # The latest look that showed a hang. A thread that polls can spoil any single one.
+        self._scene: Scene | None = None
         # What was seen at the end, here and elsewhere.
         self._hangs: list[Finding] = []
         self._ranks: list[Rank] | None = None
@@ -90,25 +92,34 @@ class HangWatch:
         unguarded = self._job.evidence.entries["unguarded"]
         if len(unguarded) > 1 and unguarded[-1]["time"] - unguarded[0]["time"] > seconds:
             self._job.end(HANG_STATUS)  # A pool replaces its dying children without end.
-        elif self._activity.quiet_for >= seconds and now >= self._next_look:
+        elif self._activity.quiet_for < seconds:
+            self._is_suspect, self._scene = False, None
+        elif now >= self._next_look:
             own = self._statement(seconds)
-            others = (
-                self._nodes.ask(seconds) if own.is_stalled or own.is_hopeless or own.ranks else []
-            )
-            said = [own, *(each.statement for each in others if each.statement)]
-            ranks = [rank for each in said for rank in each.ranks]
-            if (
-                any(each.is_hopeless for each in said)
-                or all(each.is_stalled for each in said)
-                or (collectives.is_hopeless(ranks) and all(each.ranks for each in said))
-            ):
+            cost = time.monotonic() - now
+            was_suspect, self._is_suspect = self._is_suspect, self._is_hang(own, seconds)
+            # A job that woke just as we looked has shown it by the next sample.
+            if was_suspect and self._is_suspect:
                 self._conclude(seconds, HANG)
-            self._next_look = time.monotonic() + max(
-                seconds / 2, 20 * (time.monotonic() - now) * (not others)
-            )
+            elif not self._is_suspect:
+                self._next_look = time.monotonic() + max(seconds / 2, 20 * cost)
+
+    def _is_hang(self, own: Statement, seconds: float) -> bool:
+        is_worth_asking = (
+            own.is_stalled or own.is_hopeless or any(e.state == WAITS for e in own.ranks)
+        )
+        others = self._nodes.ask(seconds) if is_worth_asking else []
+        said = [own, *(each.statement for each in others if each.statement)]
+        ranks = [rank for each in said for rank in each.ranks]
+        return (
+            any(each.is_hopeless for each in said)
+            or all(each.is_stalled for each in said)
+            or (collectives.is_hopeless(ranks) and all(each.ranks for each in said))
+        )
 
     def _statement(self, seconds: float) -> Statement:
         if self._activity.quiet_for < seconds:
+            self._scene = None
             return Statement(ranks=ranks_of(self._job.evidence, None))
         scene = scenes.look(self._job, self._activity, seconds)
         excuse, hangs = stalls.excuse(scene), _known_hangs(scene)
@@ -120,6 +131,7 @@ class HangWatch:
         elif self._seconds and not (hangs or self._has_told) and "sleeps" in (excuse or ""):
             self._has_told = True
             self._job.tell(f"no progress for {seconds:g} s, but that is no hang while {excuse}")
+        self._scene = scene if hangs or not excuse else self._scene
         return Statement(not excuse, bool(hangs), ranks_of(self._job.evidence, scene))
 
     def _conclude(self, seconds: float, end: str) -> None:
@@ -132,7 +144,7 @@ class HangWatch:
             self._job.end(HANG_STATUS)
 
     def _examine(self, seconds: float, is_hung: bool) -> None:
-        scene = scenes.look(self._job, self._activity, seconds)
+        scene = (is_hung and self._scene) or scenes.look(self._job, self._activity, seconds)
         self._is_hung = is_hung
 
         def explain() -> list[Finding]:

@@ -61,7 +61,7 @@ def waits(rank):
     dist.barrier()  # waits for the other
 
 
-def work(rank, **how):
+def work(rank, /, **how):
     dist.init_process_group("gloo", **how)
     globals()[sys.argv[1]](rank)
 
