@@ -151,6 +151,23 @@ def main() -> None:
     report("One `next` in C++", "ms", 2, steps)
 
 
+def growth_table(
+    title: str, names: tuple[str, str], rounds: list[dict[int, tuple[float, float]]]
+) -> None:
+    """Each round has two figures for 4, 16 and 40 workers."""
+    print(f"\n| {title} | 4 workers | 16 | 40 | Each one from 4 to 16 | From 16 to 40 |")
+    print("|---|---|---|---|---|---|")
+    for which, name in enumerate(names):
+        figures = [[each[size][which] for size in (4, 16, 40)] for each in rounds]
+        slopes = [[(b - a) / 12, (c - b) / 24] for a, b, c in figures]
+        columns = [*zip(*figures, strict=True), *zip(*slopes, strict=True)]
+        cells = (
+            f"{rounded(statistics.median(e))} ({rounded(min(e))} to {rounded(max(e))})"
+            for e in columns
+        )
+        print(f"| {name} | {' | '.join(cells)} |")
+
+
 def measure(once: Callable[[], Result], rounds: int) -> list[Result]:
     once()  # Warms our cache and the kernel's.
     return [once() for _ in range(rounds)]

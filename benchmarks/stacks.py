@@ -8,7 +8,6 @@ Memory is the peak resident size of the larger of torchdbg and its gdb.
 import argparse
 import contextlib
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -16,7 +15,7 @@ import time
 from pathlib import Path
 
 import psutil
-from attach_and_step import TORCHDBG, measure, report, rounded, running
+from attach_and_step import TORCHDBG, growth_table, measure, report, running
 
 PY_SPY = str(Path(sys.executable).with_name("py-spy"))
 TARGET = """
@@ -96,17 +95,7 @@ def main() -> None:
 
     print("| Measure | torchdbg | py-spy | Ratio (range) | Goal |\n|---|---|---|---|---|")
     report("`stack` on 16 workers", "s", 1, [(ours[16][0], theirs) for ours, theirs in rounds])
-    print("\n| `stack` on | 4 workers | 16 | 40 | Each one from 4 to 16 | From 16 to 40 |")
-    print("|---|---|---|---|---|---|")
-    for which, name in enumerate(("Time, s", "Peak memory, MiB")):
-        figures = [[ours[size][which] for size in SIZES] for ours, _ in rounds]
-        slopes = [[(b - a) / 12, (c - b) / 24] for a, b, c in figures]
-        columns = [*zip(*figures, strict=True), *zip(*slopes, strict=True)]
-        cells = (
-            f"{rounded(statistics.median(e))} ({rounded(min(e))} to {rounded(max(e))})"
-            for e in columns
-        )
-        print(f"| {name} | {' | '.join(cells)} |")
+    growth_table("`stack` on", ("Time, s", "Peak memory, MiB"), [ours for ours, _ in rounds])
 
 
 if __name__ == "__main__":

@@ -15,9 +15,9 @@ class Refused(Exception):
 
 
 class Editor:
-    def __init__(self, on_terminal=None, **capabilities):
+    def __init__(self, on_terminal=None, program=(TORCHDBG,), **capabilities):
         self.process = subprocess.Popen(
-            [TORCHDBG, "dap"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+            [*program, "dap"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
         )
         self.capabilities = {
             "adapterID": "torchdbg",

@@ -34,20 +34,19 @@ def _numbers(path: Path) -> dict[str, int]:
     return {}
 
 
+def own_groups(controller: str) -> Iterator[Path]:
+    """Our cgroups, innermost first. In a container only the last may exist, and is its own."""
+    with contextlib.suppress(OSError):
+        for line in (ROOT / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if not controllers or controller in controllers.split(","):
+                top, own = ROOT / "sys/fs/cgroup" / controllers, Path(path.lstrip("/"))
+                yield from (top / each for each in (own, *own.parents) if (top / each).is_dir())
+
+
 class Limits:
     def __init__(self) -> None:
-        self._groups = list(self._own_groups())
-
-    @staticmethod
-    def _own_groups() -> Iterator[Path]:
-        """Innermost first. In a container only the last may exist, and is then its own."""
-        with contextlib.suppress(OSError):
-            for line in (ROOT / "proc/self/cgroup").read_text().splitlines():
-                _, controllers, path = line.split(":", 2)
-                if not controllers or "memory" in controllers.split(","):
-                    top = ROOT / "sys/fs/cgroup" / ("memory" if controllers else "")
-                    own = Path(path.lstrip("/"))
-                    yield from (top / e for e in (own, *own.parents) if (top / e).is_dir())
+        self._groups = list(own_groups("memory"))
 
     def uses(self) -> Iterator[Use]:
         machine = _numbers(ROOT / "proc/meminfo")
