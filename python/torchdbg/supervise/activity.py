@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import psutil
 
+from torchdbg.process.records import Entry
 from torchdbg.process.threads import thread_names
 from torchdbg.process.waits import Effort, effort_of
 from torchdbg.supervise.family import Family
@@ -25,8 +26,10 @@ class Seen:
 
 
 class Activity:
-    def __init__(self, family: Family) -> None:
+    def __init__(self, family: Family, liaisons: list[Entry]) -> None:
+        """What our own thread in torchrun does is not the job's doing."""
         self._family = family
+        self._liaisons = liaisons
         self._progress: object = None
         self._written = 0
         self.sampled = self.progressed = self.wrote = time.monotonic()
@@ -45,13 +48,17 @@ class Activity:
         before, self.threads, written = self.threads, {}, 0
         for process in self._tree():
             with contextlib.suppress(psutil.Error, OSError, ValueError):
-                written += process.io_counters().write_chars
+                is_ours = any(each["pid"] == process.pid for each in self._liaisons)
+                written += 0 if is_ours else process.io_counters().write_chars
             for tid in thread_names(process.pid):
                 if effort := effort_of(process.pid, tid):
                     seen = self.threads[tid] = before.get(tid) or Seen(
                         process.pid, effort, now, now
                     )
                     _update(seen, effort, elapsed, now)
+        for each in self._liaisons:
+            if each["tid"] in self.threads:
+                self.threads[each["tid"]].worked = 0
         if abs(written - self._written) > _MUCH_WRITTEN:
             self._written, self.wrote = written, now
 

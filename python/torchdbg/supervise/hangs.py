@@ -48,7 +48,7 @@ class HangWatch:
         self._job = job
         self._seconds = seconds
         self._failures = failures
-        self._activity = Activity(job.family)
+        self._activity = Activity(job.family, job.evidence.entries["liaison"])
         self._interval = min(max((seconds or 4) / 4, 0.1), 1.0)
         self._nodes = Nodes(job, self._statement)
         self._next_sample = self._next_look = 0.0

@@ -13,7 +13,7 @@ HANG, FAILURE = "hang", "failure"
 
 # For any answer at all; for a last one, which takes stacks; and for the others to read ours.
 _ANSWER_TIME, _LAST_ANSWER_TIME, _READING_TIME = 15.0, 120.0, 5.0
-_PAUSE = 0.05
+_SECOND_CHANCE, _PAUSE = 4.0, 0.05
 
 
 class Nodes:
@@ -27,6 +27,7 @@ class Nodes:
         self._wishes: dict[str, Any] = {}
         self._answered = 0
         self._serial = 0
+        self._was_unanswered = False
         # Where the store is and what went wrong, if it could not be reached.
         self.trouble: str | None = None
 
@@ -87,7 +88,8 @@ class Nodes:
                 since = since if serial == self._serial else 1 << 62
             return len(self._fresh(since)) == int(self._news["count"])
 
-        self._wait(has_all, _ANSWER_TIME)
+        self._wait(has_all, _SECOND_CHANCE if self._was_unanswered else _ANSWER_TIME)
+        self._was_unanswered = not has_all()
         self._wish(is_reading=bool(end))
         return self._others(self._fresh(since))
 

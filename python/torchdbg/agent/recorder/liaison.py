@@ -94,6 +94,7 @@ class _Liaison:
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._serve, name="torchdbg", daemon=True)
         self._thread.start()
+        recorder.log("liaison", tid=self._thread.native_id)
 
     def _key(self, *parts: object) -> str:
         return "/".join(map(str, ("torchdbg", self._prefix, *parts)))
