@@ -27,7 +27,8 @@ void count(uint64_t hash, Name write_name) {
     } else if (owner != hash) {
       continue;
     }
-    (setup.is_child ? slot.in_children : slot.in_main).fetch_add(1, std::memory_order_relaxed);
+    auto& counter = torchdbg_control.is_left_out ? slot.in_others : slot.in_chosen;
+    counter.fetch_add(1, std::memory_order_relaxed);
     return;
   }
 }

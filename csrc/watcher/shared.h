@@ -15,7 +15,7 @@ struct Setup {
       tag_device;
   int64_t storage, ndim, sizes, inline_dims, numel, dtype, device, custom_sizes, custom_sizes_mask;
   int64_t storage_data, storage_bytes, python_type, python_type_name, python_entry;
-  int64_t is_child, trace_limit;
+  int64_t trace_limit;
 };
 
 enum class Kind : uint16_t {
@@ -170,9 +170,9 @@ struct Orders {
   Watch* watches;
 };
 
-// How often one operator or CPU kernel has run, in the main process and in the others.
+// How often one operator or CPU kernel has run, in the processes that can stop and in the others.
 struct Tally {
-  std::atomic<uint64_t> hash, in_main, in_children;
+  std::atomic<uint64_t> hash, in_chosen, in_others;
   char name[104];
 };
 
@@ -185,6 +185,7 @@ struct Control {
   std::atomic<uint64_t> step_thread, step_events, step_depth;
   std::atomic<Thread*> threads;
   Tally* tally;
+  std::atomic<uint64_t> is_left_out;      // By --rank or --worker.
   std::atomic<int64_t> calls[kCounters];  // By breakpoint number.
   char arena[kArenaSize];
 };

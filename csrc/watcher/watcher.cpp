@@ -56,7 +56,6 @@ void release_thread(void* record) {
 }
 
 void after_fork() {
-  setup.is_child = true;
   control.orders = nullptr;
   control.step_thread = 0;
   for (Thread* each = control.threads; each; each = each->next) {

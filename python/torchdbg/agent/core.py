@@ -17,8 +17,10 @@ from typing import Any
 from . import dynamo, evaluation, exceptions, patching, runtime
 from .link import Link, Message
 from .recorder.core import Recorder
+from .recorder.loaders import sample_of
 from .rules import Rules, frames_of
-from .texts import error_text
+from .texts import error_text, message_of
+from .timeouts import Timeouts
 from .tracing import make_tracer
 
 _NO_STATE: Message = {
@@ -28,7 +30,10 @@ _NO_STATE: Message = {
     "catches": [],
     "step": None,
     "skip_libraries": True,
+    "may_stop": False,
 }
+_LONGEST_CHAIN, _LONGEST_QUOTE = 8, 100_000
+_HELPERS = {"resource_tracker": "resource tracker", "forkserver": "fork server"}
 
 
 class Agent:
@@ -45,10 +50,17 @@ class Agent:
             self._rules, self._on_position, self._on_raise, self._runtime, self._imports
         )
         self._uncaught = recorder.uncaught
+        self._timeouts: Timeouts | None = None
+        self._helper = _helper_name()
+        self.may_stop = False
         self._reset()
 
     def _reset(self) -> None:
+        self._pid = os.getpid()
         self._serial = 0
+        # By the thread that waits for one.
+        self._answers: dict[int, SimpleQueue[bool]] = {}
+        self._said: set[str] = set()
         self._requests: SimpleQueue[Message] = SimpleQueue()
         self._applying = _thread.RLock()
         # One thread is parked at a time. It may stop again inside an evaluation.
@@ -62,9 +74,8 @@ class Agent:
             link = self._link = Link(self._channel)
         except OSError:
             return  # The debugger has gone, and the script runs on without it.
-        link.send(
-            {"type": "hello", "torch": self._imports.torch_is_loaded, **self._runtime.facts()}
-        )
+        facts = {"torch": self._imports.torch_is_loaded, "helper": self._helper}
+        link.send({"type": "hello", **facts, **self._runtime.facts()})
         link.listen(self._on_listening, self._on_message)
         self._stop("start", None)
 
@@ -79,10 +90,31 @@ class Agent:
         if self._link is None:
             return
         self._link.close()
-        self._link = None
+        self._link, self._helper = None, ""
         self._reset()
         self._apply(_NO_STATE)
         self.connect()
+
+    def on_role(self) -> None:
+        self._stop("role", None)
+
+    def has_held(self, since: float | None = None, pid: int | None = None) -> bool:
+        """Whether the debugger holds this process or any, or has held any since that time."""
+        thread, link = _thread.get_ident(), self._link
+        # A finalizer can bring the listener here, which would wait for itself.
+        if thread in self._busy or sys.is_finalizing() or not (link and link.is_intact):
+            return False
+        answer = self._answers[thread] = SimpleQueue()
+        try:
+            link.send({"type": "question", "id": thread, "since": since, "pid": pid})
+            return self.may_stop and answer.get()
+        finally:
+            self._answers.pop(thread, None)
+
+    def say_once(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            self._send({"type": "note", "text": text})
 
     def take_over_pdb(self) -> None:
         """breakpoint() calls pdb.set_trace() unless PYTHONBREAKPOINT says otherwise."""
@@ -112,10 +144,14 @@ class Agent:
             with self._applying:
                 if (thread := self._evaluating) is not None:
                     runtime.interrupt_thread(thread)
+        elif message["type"] == "answer":
+            self._answers.get(message["id"], SimpleQueue()).put(message["yes"])
         else:
             if message["type"] == "gone":
                 self._link = None
                 self._apply(_NO_STATE)
+                for answer in list(self._answers.values()):
+                    answer.put(False)
             self._requests.put(message)
 
     # On any thread.
@@ -132,6 +168,9 @@ class Agent:
                 self._tracer.refresh()
                 if "uncaught" in self._rules.catches:
                     self._uncaught.listen(self._on_uncaught)
+                self.may_stop = state["may_stop"]
+                if self.may_stop and self._timeouts is None:
+                    self._timeouts = Timeouts(self, self._imports)
                 self._serial = state["serial"]
                 self._send({"type": "applied", "serial": self._serial})
 
@@ -182,10 +221,18 @@ class Agent:
 
     def _on_uncaught(self, error: BaseException, fate: str) -> None:
         passed = exceptions.scripts_own(error.__traceback__)
-        if passed and fate != exceptions.PASSED and "uncaught" in self._rules.catches:
+        if passed and "uncaught" in self._rules.catches and _thread.get_ident() not in self._busy:
             with _Marked(self._busy, True):
                 raised = exceptions.facts("uncaught", error, passed)
-                self._stop("exception", None, [each.tb_frame for each in passed], raised=raised)
+                self._stop(
+                    "exception",
+                    None,
+                    [each.tb_frame for each in passed],
+                    raised=raised,
+                    fate=fate,
+                    chain=_chain(error),
+                    doing=sample_of(error)[0],
+                )
 
     # On the parked thread.
 
@@ -197,6 +244,8 @@ class Agent:
         **facts: object,
     ) -> None:
         """`ended` are the frames of a traceback, which then stand for the thread's stack."""
+        if os.getpid() != self._pid:
+            return  # A fork that has not made its own connection yet.
         if self._link and not self._link.is_intact:
             self._reconnect()
         with _Marked(self._busy, True), self._parking, dynamo.Paused():
@@ -310,7 +359,25 @@ class _Marked:
         return was_member
 
 
+def _helper_name() -> str:
+    """multiprocessing starts its own servers with -c."""
+    words = [each for each in sys.orig_argv if each.startswith("from multiprocessing.")]
+    return _HELPERS.get(words[0].split()[1].partition(".")[2], "") if words else ""
+
+
+def _chain(error: BaseException) -> str:
+    errors: list[BaseException | None] = [error]
+    while (last := errors[-1]) is not None and len(errors) < _LONGEST_CHAIN:
+        errors.append(last.__cause__ or last.__context__)
+    return "\n".join(
+        f"{type(each).__name__}: {message_of(each)[:_LONGEST_QUOTE]}"
+        for each in errors
+        if each is not None
+    )
+
+
 def start(recorder: Recorder) -> None:
     agent = Agent(recorder)
     recorder.after_fork.append(agent.after_fork)
+    recorder.on_role.append(agent.on_role)
     agent.connect()

@@ -4,13 +4,15 @@ import os
 
 AGENT_FOLDER = os.path.dirname(os.path.abspath(__file__)) + os.sep
 EVALUATION_FILE = "<torchdbg>"
+# The kind of our own frames.
+AGENT = "torchdbg"
 
 _MODULE_CALL = frozenset(["_wrapped_call_impl", "_call_impl", "inner"])
 
 
 def plumbing_kind(file: str, function: str) -> str | None:
     if file.startswith(AGENT_FOLDER):
-        return "torchdbg"
+        return AGENT
     if file.startswith("<frozen importlib"):
         return "import"
     if file == "<frozen runpy>" or file.endswith("/runpy.py"):

@@ -13,7 +13,7 @@ from torchdbg.render import places
 from torchdbg.render.calls import call_chain, change_text, signature
 from torchdbg.render.places import place_text
 from torchdbg.render.values import ValueRenderer
-from torchdbg.session.events import Reason, Stopped
+from torchdbg.session.events import Raised, Reason, Stopped
 from torchdbg.stack.frames import Frame
 
 if TYPE_CHECKING:
@@ -27,8 +27,9 @@ _HEADLINES = {
 
 
 class Announcement:
-    def __init__(self, view: View, stop: Stopped, frame: Frame) -> None:
+    def __init__(self, view: View, stop: Stopped, frame: Frame, has_switched: bool) -> None:
         self._view = view
+        self._has_switched = has_switched
         self._stop = stop
         self._frame = frame
         self._is_step = stop.reason is Reason.STEP
@@ -48,6 +49,8 @@ class Announcement:
             self._forward()
         if self._is_step and stop.detail:
             say(style(stop.detail, dim=True))
+        if stop.raised:
+            self._exception(stop.raised)
         if stop.returned:
             self._view.show_value(stop.returned.value, "Returned: ")
             if stop.returned.operator:
@@ -55,7 +58,11 @@ class Announcement:
 
     def _headline(self) -> str:
         stop = self._stop
-        whose = f"[pid {stop.pid}] " * (stop.pid != self._view.session.main.pid)
+        process = self._view.process
+        is_plain = process.is_main and not (process.role or stop.doing or self._has_switched)
+        whose = "" if is_plain else f"[{', '.join(filter(None, (process.label, stop.doing)))}] "
+        if stop.raised:
+            return f"{whose}Uncaught {stop.raised.type} in "
         if stop.reason is Reason.BREAKPOINT:
             numbers = " and ".join(map(str, stop.breakpoints)) or "set in gdb"
             return f"{whose}Breakpoint {numbers}, "
@@ -79,6 +86,12 @@ class Announcement:
             self._arguments(frame.call)
         else:
             show_line(frame.file, frame.line)
+
+    @staticmethod
+    def _exception(raised: Raised) -> None:
+        say(f"{raised.type}: {raised.message}".removesuffix(": "))
+        fate = "hands it to the parent, which may catch it" if raised.is_passed else "lets it go on"
+        say(style(f"These frames have ended, and can be looked into. `continue` {fate}.", dim=True))
 
     def _operator(self, call: Call) -> None:
         has_ended = self._is_step and self._stop.entered is None

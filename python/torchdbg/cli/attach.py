@@ -18,7 +18,9 @@ from torchdbg.process import finder, ptrace
 from torchdbg.process.interpreter import Interpreter
 from torchdbg.process.launch import Script
 from torchdbg.process.terminal import Terminal
+from torchdbg.session.events import Catch
 from torchdbg.session.locations import parse_location
+from torchdbg.session.narrowing import Narrowing
 
 PROMPT = "(torchdbg) "
 
@@ -31,6 +33,7 @@ class Options:
     source: Path | None
     python: str | None
     optimised: bool
+    narrowing: Narrowing
 
 
 def debug_script(script: Script, options: Options) -> int:
@@ -75,6 +78,8 @@ def launched(script: Script, options: Options, use_gdb: bool) -> Iterator[View]:
     with contextlib.closing(terminal), _opened(interpreter, terminal, options) as view:
         signal.signal(signal.SIGWINCH, lambda *_: terminal.copy_size())
         session = view.session
+        session.settings.narrowing = options.narrowing
+        session.settings.catches = frozenset([Catch.UNCAUGHT] * use_gdb)
         session.launch(script, terminal.streams, options.source, use_gdb)
         torch = session.torch
         debug_info = "with" if torch.main_library.has_debug_info else "no"

@@ -83,6 +83,22 @@ class _RunsScript(click.Command):
     help="Compile C++ files for speed and the wheel's own bits, not for stepping.",
 )
 @click.option("--pid", metavar="PID_OR_NAME", help="Attach to a running process or script.")
+@click.option(
+    "--rank",
+    "ranks",
+    type=click.IntRange(0),
+    metavar="N",
+    multiple=True,
+    help="Have breakpoints only in this rank and its workers.",
+)
+@click.option(
+    "--worker",
+    "workers",
+    type=click.IntRange(0),
+    metavar="N",
+    multiple=True,
+    help="Have breakpoints only in this worker of each DataLoader.",
+)
 @_source_option
 @_python_option
 @_module_option
@@ -94,6 +110,8 @@ def attach(
     wait: bool,
     optimised: bool,
     pid: str | None,
+    ranks: tuple[int, ...],
+    workers: tuple[int, ...],
     source: Path | None,
     python: str | None,
     module: str | None,
@@ -106,11 +124,16 @@ def attach(
         raise UsageError("name what to debug: `torchdbg attach SCRIPT`, `-m MODULE` or `--pid PID`")
     if wait and (commands or batch):
         raise UsageError("--wait leaves the script to another debugger: drop -x and --batch")
+    if (ranks or workers) and (wait or not (words or module)):
+        raise UsageError("--rank and --worker need a script that torchdbg starts, without --wait")
 
     from torchdbg.cli import attach as command
     from torchdbg.process.launch import Script
+    from torchdbg.session.narrowing import Narrowing
 
-    options = command.Options(locations, commands, batch, source, python, optimised)
+    options = command.Options(
+        locations, commands, batch, source, python, optimised, Narrowing(ranks, workers)
+    )
     if pid is not None:
         return command.debug_process(pid, options)
     script = Script.named(module, words)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from torchdbg.cli.output import safe, style
 from torchdbg.render.places import place
-from torchdbg.stack.folding import INTERPRETER
+from torchdbg.stack.folding import UNMENTIONED
 from torchdbg.stack.frames import Frame, Stack
 
 _NAME_WIDTH = 28
@@ -46,8 +46,7 @@ def stack_lines(
 
 
 def _fold_summary(frames: list[Frame], operator_of: Callable[[str], str | None]) -> str:
-    """The interpreter's own frames lie between almost all others, and go unmentioned."""
-    told = [frame for frame in frames if frame.fold != INTERPRETER]
+    told = [frame for frame in frames if frame.fold not in UNMENTIONED]
     if not told:
         return ""
     kinds = ", ".join(dict.fromkeys(str(frame.fold) for frame in told))

@@ -8,6 +8,7 @@ from torchdbg.cli import render_stack
 from torchdbg.cli.announcement import Announcement, show_line
 from torchdbg.cli.output import error, say, style, tick
 from torchdbg.cli.render_source import source_lines
+from torchdbg.cli.stop_queue import StopQueue
 from torchdbg.errors import TorchdbgError
 from torchdbg.process.interpreter import Interpreter
 from torchdbg.process.terminal import Terminal
@@ -28,6 +29,7 @@ _UNPLANNED = (Reason.ATTACH, Reason.INTERRUPT, Reason.SIGNAL)
 class View:
     def __init__(self, interpreter: Interpreter, terminal: Terminal | None) -> None:
         self.session = Session(interpreter, self._on_event)
+        self.stops = StopQueue(self.session)
         self.terminal = terminal
         self.exit_status: int | None = None
         self.is_done = False
@@ -40,6 +42,7 @@ class View:
         # While the user is typing, events wait here.
         self.held_events: list[Event] | None = None
         self._last_place: tuple[int, str] | None = None
+        self._last_pid: int | None = None
 
     # The selection.
 
@@ -47,8 +50,14 @@ class View:
     def process(self) -> Process:
         process = self.session.processes.get(self.stop.pid) if self.stop else None
         if process is None or process.state is State.GONE:
-            raise TorchdbgError("the process has ended")
+            others = "" if self.is_done else ". `process` lists the others."
+            raise TorchdbgError(f"the process has ended{others}")
         return process
+
+    @property
+    def pid(self) -> int:
+        """Of the process that was shown last, or once that has ended, of the main one."""
+        return (self.session.processes.get(self._last_pid or 0) or self.session.main).pid
 
     @property
     def stack(self) -> Stack:
@@ -88,9 +97,17 @@ class View:
 
     def follow(self) -> None:
         """Show the stop that the user has not seen, if there is one."""
-        stopped = self.session.stopped
-        if stopped and not any(each.stop is self.stop for each in stopped):
-            self.show_stop(stopped[0].stop)
+        self.stops.resume_withdrawn()
+        if self.is_done or any(each.stop is self.stop for each in self.session.stopped):
+            return
+        if stop := self.stops.next_to_show(self._last_pid):
+            self.show_stop(stop)
+
+    def await_step(self, process: Process) -> None:
+        if not self.stops.await_step(process, self.tid):
+            self._make_room()
+            others = ", ".join(each.label for each in self.session.stopped)
+            say(f"({process.label} is waiting, perhaps for {others}. Its step goes on meanwhile.)")
 
     def evaluate(self, expression: str) -> Result:
         with self.running():
@@ -107,7 +124,7 @@ class View:
 
     def _on_event(self, event: Event) -> None:
         if self.held_events is not None:
-            if not isinstance(event, Ended) or event.pid == self.session.main.pid:
+            if not isinstance(event, Ended) or event.pid in (self.session.main.pid, self._last_pid):
                 self.held_events.append(event)
             return
         match event:
@@ -128,10 +145,23 @@ class View:
         events, self.held_events = self.held_events or [], None
         for event in events:
             self._on_event(event)
+        if any(each.stop is self.stop for each in self.session.stopped):
+            self._mention_waiting()
+        elif not self.is_done and any(
+            isinstance(each, Ended) and each.pid == self._last_pid for each in events
+        ):
+            say(f"pid {self._last_pid} has ended during its stop")
 
-    def show_stop(self, stop: Stopped) -> None:
+    def _mention_waiting(self) -> None:
+        if labels := [each.label for each in self.stops.newly_waiting()]:
+            text = f"(Also stopped: {', '.join(labels)}. `continue` or `process` goes there.)"
+            say(style(text, dim=True))
+
+    def show_stop(self, stop: Stopped, anew: bool = False) -> None:
         self._make_room()
         self.stop = stop
+        self.stops.seen.add(stop)
+        has_switched, self._last_pid = self._last_pid not in (None, stop.pid), stop.pid
         self.select(stop.tid, 0)
         if stop.frame is None:
             return
@@ -139,8 +169,9 @@ class View:
             self.select(stop.tid)
         place = stop.tid, stop.frame.function
         moved, self._last_place = place != self._last_place, place
-        Announcement(self, stop, stop.frame).show(moved)
+        Announcement(self, stop, stop.frame, has_switched).show(moved or anew)
         self.show_displays()
+        self._mention_waiting()
 
     def show_frame(self) -> None:
         if not self.stack.frames:

@@ -49,8 +49,10 @@ class Adapter:
         self.streams: ScriptStreams | None = None
         # The stop of each process that the editor knows of.
         self.shown: dict[int, Stopped] = {}
-        # What the user has asked for, to be done once the breakpoints are compiled.
-        self.postponed: Callable[[], None] | None = None
+        # The label of each child that it has been told of.
+        self.children: dict[int, str] = {}
+        # What the user has asked of each process, to be done once the breakpoints are compiled.
+        self.postponed: dict[int, Callable[[], None]] = {}
         self.stops_on_entry = False
         self.has_begun = False
         self.is_announced = False
@@ -94,7 +96,8 @@ class Adapter:
             session.close()
         if self.streams:
             self.streams.close()
-        self.streams = self.postponed = None
+        self.streams = None
+        self.postponed.clear()
         self.shown.clear()
 
     # Processes and threads.

@@ -49,6 +49,14 @@ class Arguments:
             raise UsageError(f'"{name}" must be a list of strings')
         return [check_text(name, each) for each in values]
 
+    def numbers(self, name: str) -> tuple[int, ...]:
+        """One, or a list of them."""
+        value = self.all.get(name)
+        values = value if isinstance(value, list) else [] if value is None else [value]
+        if not all(type(each) is int and each >= 0 for each in values):
+            raise UsageError(f'"{name}" must be a number from 0 up, or a list of such numbers')
+        return tuple(values)
+
     def objects(self, name: str) -> list["Arguments"]:
         return [Arguments(each, f'each of "{name}"') for each in self.get(name, list) or []]
 

@@ -14,7 +14,10 @@ from torchdbg.session.process import NO_AGENT
 from torchdbg.session.watches import elements_of
 
 _FILTERS = {
-    Catch.UNCAUGHT: ("Python: uncaught exceptions", "Stop when one ends the script or a thread."),
+    Catch.UNCAUGHT: (
+        "Python: uncaught exceptions",
+        "Stop when one ends a process, a thread or a worker's task.",
+    ),
     Catch.RAISED: ("Python: raised exceptions", "Stop when one first comes to your own code."),
     Catch.THROWN: ("C++: c10::Error", "Stop where PyTorch's C++ throws it, as TORCH_CHECK does."),
 }
@@ -58,10 +61,10 @@ def _set_function_breakpoints(adapter: Adapter, arguments: Arguments) -> Message
 def _data_breakpoint_info(adapter: Adapter, arguments: Arguments) -> Message:
     try:
         place, entry = variables.named(adapter, arguments)
-        if not place.process.is_main:
-            raise TorchdbgError("only the main process's tensors can be watched")
         name = entry.expression or entry.name
-        watched = Watched(name, elements_of(name, entry.value).tensor, place.process.stop)
+        watched = Watched(
+            name, elements_of(name, entry.value, place.process.pid).tensor, place.process.stop
+        )
     except TorchdbgError as error:
         return {"dataId": None, "description": str(error)}
     adapter.breakpoints.watchable.append(watched)

@@ -110,11 +110,13 @@ class EditorBreakpoints:
             if isinstance(wish.where, Watched):
                 if wish.condition or wish.hits:
                     raise UsageError("a watch takes no condition and no hit count")
-                if not session.main.is_stopped or session.main.stop is not wish.where.stop:
+                if not any(each.stop is wish.where.stop for each in session.stopped):
                     raise TorchdbgError(
                         "its tensor may have been freed since. Use Break on Value Change again."
                     )
-                entry.made = session.add_watch(wish.where.expression, wish.where.tensor)
+                entry.made = session.add_watch(
+                    wish.where.expression, wish.where.tensor, wish.where.stop.pid
+                )
                 return
             location = _location(wish.where, wish.condition)
             add = functools.partial(

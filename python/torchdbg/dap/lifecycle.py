@@ -15,6 +15,7 @@ from torchdbg.errors import TorchdbgError, UsageError
 from torchdbg.process import finder, ptrace
 from torchdbg.process.interpreter import Interpreter
 from torchdbg.process.launch import Script
+from torchdbg.session.narrowing import Narrowing
 
 _TERMINALS = {"integratedTerminal": "integrated", "externalTerminal": "external"}
 _CONSOLES = (*_TERMINALS, "internalConsole")
@@ -65,6 +66,7 @@ def _beginning(adapter: Adapter, arguments: Arguments) -> Iterator[None]:
 def _launch(adapter: Adapter, arguments: Arguments) -> None:
     with _beginning(adapter, arguments):
         script, changes = _script(arguments), _environment_changes(arguments)
+        narrowing = Narrowing(arguments.numbers("rank"), arguments.numbers("worker"))
         _enter(arguments.get("cwd", str))
         _check(script)
         streams = adapter.streams = _streams(adapter, arguments, script)
@@ -75,6 +77,7 @@ def _launch(adapter: Adapter, arguments: Arguments) -> None:
             else:
                 os.environ[name] = value
         session = adapter.open(_interpreter(arguments))
+        session.settings.narrowing = narrowing
         streams.follow(session, lambda: _on_hang_up(adapter))
         use_gdb = not arguments.get("noDebug", bool)
         session.launch(script, streams.streams, _source(arguments), use_gdb)

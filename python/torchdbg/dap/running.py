@@ -19,8 +19,8 @@ def _when_ready(adapter: Adapter, process: Process, action: Callable[[], None]) 
         if process.is_stopped:
             action()
 
-    if process.is_main and adapter.breakpoints.are_compiling:
-        adapter.postponed = act
+    if adapter.breakpoints.are_compiling:
+        adapter.postponed[process.pid] = act
     else:
         action()
     # The editor takes the response to mean that it runs.
@@ -81,8 +81,8 @@ for _command, _mode in {"next": "over", "stepIn": "into", "stepOut": "out"}.item
 def _pause(adapter: Adapter, arguments: Arguments) -> None:
     process, tid = adapter.owner(arguments)
     _check_configured(adapter)
-    if process.is_stopped and adapter.postponed and process.is_main:
-        adapter.postponed = None
+    if process.is_stopped and process.pid in adapter.postponed:
+        del adapter.postponed[process.pid]
         if process.stop.frame is None:
             process.step("into", tid, None)
     elif not process.holds(tid):

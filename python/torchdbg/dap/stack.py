@@ -14,20 +14,22 @@ from torchdbg.process.threads import thread_names
 from torchdbg.render import places
 from torchdbg.session.events import Catch
 from torchdbg.session.process import Process
-from torchdbg.stack.folding import INTERPRETER, THROW
+from torchdbg.stack.folding import THROW, UNMENTIONED
 
 
 @request("threads")
 def _threads(adapter: Adapter, _: Arguments) -> Message:
     threads = []
     for process in adapter.processes if adapter.has_session else ():
+        label = process.label
         ours = process.agent.listener_tid if process.agent else None
         for tid, name in sorted(thread_names(process.pid).items()):
             # A child's other threads would bury the script's own.
             if tid != ours and (process.is_main or process.is_stopped or tid == process.pid):
                 title = "Main thread" if tid == process.pid else f"{name} ({tid})"
-                whose = f"pid {process.pid}: " * (not process.is_main)
-                threads.append({"id": tid, "name": whose + title})
+                if label != "main":
+                    title = label if tid == process.pid else f"{label}: {title}"
+                threads.append({"id": tid, "name": title})
     return {"threads": threads}
 
 
@@ -53,8 +55,7 @@ def _rows(adapter: Adapter, process: Process, tid: int) -> Iterator[Callable[[],
     """Only those of the page that is asked for are made."""
     stack, first = process.inspector.stack(tid), top(process, tid).index
     for index, frame in enumerate(stack.frames):
-        # The interpreter's own frames lie between almost all others, and say nothing.
-        if index == first or (index > first and frame.fold != INTERPRETER):
+        if index == first or (index > first and frame.fold not in UNMENTIONED):
             yield partial(_frame, adapter, Place(process, tid, index, frame), index == first)
     nowhere = Place(process, tid, 0, None)
     for problem in stack.problems:

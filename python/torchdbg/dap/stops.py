@@ -38,9 +38,8 @@ def settle(adapter: Adapter) -> None:
         return
     try:
         adapter.breakpoints.settle()
-        if adapter.postponed and not adapter.breakpoints.are_compiling:
-            action, adapter.postponed = adapter.postponed, None
-            action()
+        while adapter.postponed and not adapter.breakpoints.are_compiling:
+            adapter.postponed.popitem()[1]()
     finally:
         _follow(adapter)
     if adapter.ending:
@@ -67,12 +66,23 @@ def _follow(adapter: Adapter) -> None:
         tid = adapter.shown.pop(pid).tid
         adapter.handles.forget(pid)
         adapter.connection.event("continued", threadId=tid, allThreadsContinued=not adapter.shown)
+    _follow_children(adapter)
     for pid, process in stopped.items():
-        is_about_to_run = process.is_main and adapter.postponed
-        if process.stop is not adapter.shown.get(pid) and not is_about_to_run:
+        if process.stop is not adapter.shown.get(pid) and pid not in adapter.postponed:
             adapter.handles.forget(pid)
             adapter.shown[pid] = process.stop
             _announce_stop(adapter, process, process.stop)
+
+
+def _follow_children(adapter: Adapter) -> None:
+    """An editor asks for the threads again when one starts, so a new label is a new start."""
+    known = adapter.children
+    if known or len(adapter.session.processes) > 1:
+        now = adapter.children = {p.pid: p.label for p in adapter.processes if not p.is_main}
+        for pid in known.keys() - now.keys():
+            adapter.connection.event("thread", reason="exited", threadId=pid)
+        for pid, _ in now.items() - known.items():
+            adapter.connection.event("thread", reason="started", threadId=pid)
 
 
 def _announce_stop(adapter: Adapter, process: Process, stop: Stopped) -> None:
@@ -85,12 +95,17 @@ def _announce_stop(adapter: Adapter, process: Process, stop: Stopped) -> None:
         "hitBreakpointIds": adapter.breakpoints.ids_of(stop.breakpoints),
     }
     adapter.stops_on_entry = False
+    if len(adapter.shown) > 1 and stop.reason in (Reason.BREAKPOINT, Reason.CALL):
+        body["preserveFocusHint"] = True  # The user is busy with another process.
     if stop.raised:
         body |= {"description": f"Paused on {stop.raised.type}", "text": stop.raised.message}
     elif stop.reason is Reason.SIGNAL:
         body |= {"description": f"Paused on {stop.detail}", "text": stop.detail}
     elif stop.detail:
         adapter.say(for_editor(stop.detail))
+    if stop.doing:
+        paused = body.get("description", f"Paused on {body['reason']}")
+        body["description"] = f"{paused}, {stop.doing}"
     for change in stop.changes:
         writer = call_chain(stop.calls) if change.is_caught else ""
         body["text"] = change_text(change) + f", in {writer}" * bool(writer)

@@ -13,8 +13,6 @@ from torchdbg.symbols.names import short_name
 from torchdbg.symbols.origins import origins
 
 _MOST_NAMED = 3
-_ONLY_MAIN = "C++ and operator breakpoints stop only the main process"
-_WORKERS = f"{_ONLY_MAIN}: for a DataLoader's code, set num_workers=0."
 
 
 @dataclass(frozen=True)
@@ -61,7 +59,8 @@ class Evidence:
     # What has run since the breakpoint was set, or None if nothing was counting; and before.
     tally: Tally | None
     earlier: Counter[str]
-    has_children: bool
+    # Says which processes alone can stop, if not all can.
+    narrowed: str
     # The breakpoint was taken out before the end, so what ran says nothing against it.
     was_released: bool
 
@@ -82,15 +81,15 @@ def operator_reasons(wanted: Selection, condition: str | None, evidence: Evidenc
     tally = evidence.tally
     if tally is None:
         return ["No operator has run since it was set."]
-    if count := sum(n for title, n in tally.in_main.items() if wanted.covers(title)):
+    if count := sum(n for title, n in tally.in_chosen.items() if wanted.covers(title)):
         is_conditions = condition and not evidence.was_released
         but = "its condition never held" if is_conditions else "did not stop"
         return [f"{wanted} ran {_times(count)}, but {but}."]
     if count := sum(n for title, n in evidence.earlier.items() if wanted.covers(title)):
         return [f"{wanted} ran {_times(count)}, but only before the breakpoint was set."]
-    if count := sum(n for title, n in tally.in_children.items() if wanted.covers(title)):
-        return [f"{wanted} ran {_times(count)}, but in another process. {_WORKERS}"]
-    relatives = _relatives(wanted.name, tally.in_main)
+    if count := sum(n for title, n in tally.in_others.items() if wanted.covers(title)):
+        return [f"{wanted} ran {_times(count)}, but in another process. {evidence.narrowed}"]
+    relatives = _relatives(wanted.name, tally.in_chosen)
     found = [] if relatives else list(_other_backends(wanted.name, tally))
     if relatives:
         kind = (
@@ -98,10 +97,10 @@ def operator_reasons(wanted: Selection, condition: str | None, evidence: Evidenc
         )
         found.append(f"Another {kind} ran: {_listed(relatives)}.")
     elif alike := Counter(
-        {t: n for t, n in tally.in_main.items() if _stem(wanted.name) in t.lower()}
+        {t: n for t, n in tally.in_chosen.items() if _stem(wanted.name) in t.lower()}
     ):
         found.append(f"It has not run, but these have: {_listed(alike)}.")
-    if "::" not in wanted.name and not any("Backward" in each for each in tally.in_main):
+    if "::" not in wanted.name and not any("Backward" in each for each in tally.in_chosen):
         found.append("No backward pass has run.")
     return found or [f"{wanted} has not run. `torchdbg trace SCRIPT` shows what does."]
 
@@ -111,8 +110,8 @@ def code_reasons(code: Code, condition: str | None, evidence: Evidence) -> list[
     if tally := evidence.tally:
         found += _other_backends(" ".join([*map(_file_words, code.files), *_names(code)]), tally)
         found += _other_variant(code, evidence.catalog, tally)
-        found += _by_operators(code, evidence.catalog, tally, evidence.was_released)
-        found += [] if found else _in_children(code, evidence.catalog, tally)
+        found += _by_operators(code, evidence, tally)
+        found += [] if found else _in_others(code, evidence, tally)
         before = Counter({t: evidence.earlier[t] for t in _served(code, evidence.catalog)})
         if not found and +before:
             found.append(f"{_listed(+before)} ran, but only before the breakpoint was set.")
@@ -126,8 +125,8 @@ def code_reasons(code: Code, condition: str | None, evidence: Evidence) -> list[
         )
     if condition:
         found.append("Its condition may never have held.")
-    if evidence.has_children and not found:
-        found.append(f"It may have run in another process. {_WORKERS}")
+    if evidence.narrowed and not found:
+        found.append(f"It may have run in another process. {evidence.narrowed}")
     return found or ["Nothing that has run leads to it. `torchdbg trace SCRIPT` shows what runs."]
 
 
@@ -135,7 +134,7 @@ def _other_backends(words: str, tally: Tally) -> Iterator[str]:
     if re.search(r"mkldnn|cudnn|nnpack|flash", words, re.IGNORECASE):
         return
     for backend in _BACKENDS:
-        ran = Counter({t: n for t, n in tally.in_main.items() if re.match(backend.operators, t)})
+        ran = Counter({t: n for t, n in tally.in_chosen.items() if re.match(backend.operators, t)})
         if ran and re.search(backend.family, words, re.IGNORECASE):
             yield (
                 f"Another backend ran: {backend.name} did the work, as {_listed(ran)}. "
@@ -147,7 +146,7 @@ def _other_variant(code: Code, catalog: Catalog, tally: Tally) -> Iterator[str]:
     if not all(code.variants):
         return
     library = catalog.torch.main_library
-    functions = filter(None, map(library.index.at, tally.kernels_in_main))
+    functions = filter(None, map(library.index.at, tally.kernels_in_chosen))
     ran = {(o.path, o.variant) for each in functions for o in origins(library, each) if o.variant}
     names = set(map(_file_name, code.files))
     variants = {v for path, v in ran if _file_name(path) in names} or {v for _, v in ran}
@@ -160,31 +159,32 @@ def _other_variant(code: Code, catalog: Catalog, tally: Tally) -> Iterator[str]:
         )
 
 
-def _by_operators(code: Code, catalog: Catalog, tally: Tally, was_released: bool) -> Iterator[str]:
+def _by_operators(code: Code, evidence: Evidence, tally: Tally) -> Iterator[str]:
     """For an operator's implementation: whether that operator ran, and what it ran instead."""
+    catalog = evidence.catalog
     served = _served(code, catalog)
     for title, keys in served.items():
         on_cpu = kernels.chosen_function(catalog.implementations[title], "CPU")
-        if not (count := tally.in_main[title]):
+        if not (count := tally.in_chosen[title]):
             continue
         if on_cpu and _plain(on_cpu) not in _names(code):
             yield (
                 f"{title} ran {_times(count)}, but this is its kernel for {', '.join(keys)} only. "
                 f"Dense CPU tensors go to {on_cpu}."
             )
-        elif was_released:
+        elif evidence.was_released:
             yield f"Its function was called, as {title}."
         elif code.line:
             yield f"Its function was called, as {title}, but did not come by this line."
         else:
             yield f"{title} ran {_times(count)}, but on other tensors or with it not in place."
         return
-    if elsewhere := Counter({t: tally.in_children[t] for t in served if tally.in_children[t]}):
-        yield f"{_listed(elsewhere)} ran in another process. {_WORKERS}"
+    if elsewhere := Counter({t: tally.in_others[t] for t in served if tally.in_others[t]}):
+        yield f"{_listed(elsewhere)} ran in another process. {evidence.narrowed}"
         return
     relatives: Counter[str] = Counter()
     for title in served:
-        relatives |= _relatives(title.partition(".")[0], tally.in_main)
+        relatives |= _relatives(title.partition(".")[0], tally.in_chosen)
     for title, _ in relatives.most_common(1):
         function = kernels.chosen_function(catalog.implementations.get(title, {}), "CPU")
         goes = f", which goes to {function}" * bool(function)
@@ -194,14 +194,14 @@ def _by_operators(code: Code, catalog: Catalog, tally: Tally, was_released: bool
         )
 
 
-def _in_children(code: Code, catalog: Catalog, tally: Tally) -> Iterator[str]:
-    library, names = catalog.torch.main_library, set(map(_file_name, code.files))
-    only_there = tally.kernels_in_children - tally.kernels_in_main
+def _in_others(code: Code, evidence: Evidence, tally: Tally) -> Iterator[str]:
+    library, names = evidence.catalog.torch.main_library, set(map(_file_name, code.files))
+    only_there = tally.kernels_in_others - tally.kernels_in_chosen
     for kernel in filter(None, map(library.index.at, sorted(only_there))):
         if short_name(kernel.name) in _names(code) or (
             code.line and any(_file_name(each.path) in names for each in origins(library, kernel))
         ):
-            yield f"{short_name(kernel.name)} ran, but in another process. {_WORKERS}"
+            yield f"{short_name(kernel.name)} ran, but in another process. {evidence.narrowed}"
             return
 
 

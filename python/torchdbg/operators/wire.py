@@ -17,7 +17,7 @@ _SETUP = """
     tag_none tag_tensor tag_real tag_complex tag_integer tag_bool tag_string tag_list tag_device
     storage ndim sizes inline_dims numel dtype device custom_sizes custom_sizes_mask
     storage_data storage_bytes python_type python_type_name python_entry
-    is_child trace_limit
+    trace_limit
 """
 
 
@@ -29,13 +29,11 @@ def probe_all(torch: TorchInstall) -> dict[str, Any]:
     return {**torch.probe("torch"), **torch.probe("record"), "python_entry": entry}
 
 
-def setup_text(
-    probed: Mapping[str, Any], folder: Path | None, is_child: bool, trace_limit: int
-) -> str:
+def setup_text(probed: Mapping[str, Any], folder: Path | None, trace_limit: int) -> str:
     """What torchdbg_watch() takes. `probed` has what `probe_all` gives."""
     offset, mask = probed["custom_sizes"]
     numbers = {**probed, "custom_sizes": offset, "custom_sizes_mask": mask}
-    numbers |= {"is_child": int(is_child), "trace_limit": trace_limit}
+    numbers |= {"trace_limit": trace_limit}
     return " ".join([*(str(numbers[name]) for name in _SETUP.split()), str(folder or "")])
 
 
@@ -77,10 +75,9 @@ THREAD_VALUES = THREAD_HEAD.size + MOST_CALLS * CALL.size
 class Control(enum.IntEnum):
     """Offsets in torchdbg_control."""
 
-    ORDERS, IS_RETIRED, STEP_THREAD, STEP_EVENTS, STEP_DEPTH, THREADS, TALLY, CALLS = range(
-        0, 64, 8
-    )
-    ARENA = 56 + 8 * COUNTERS
+    ORDERS, IS_RETIRED, STEP_THREAD, STEP_EVENTS, STEP_DEPTH, THREADS, TALLY = range(0, 56, 8)
+    IS_LEFT_OUT, CALLS = 56, 64
+    ARENA = 64 + 8 * COUNTERS
 
 
 def as_real(bits: int) -> float:

@@ -15,6 +15,8 @@ from torchdbg.errors import TorchdbgError, UsageError
 from torchdbg.process.interpreter import AGENT_FOLDER, Interpreter
 from torchdbg.process.records import Records
 
+_LAUNCHERS = ("torch.distributed.run", "torch.distributed.launch", "torchrun")
+
 
 @dataclass(frozen=True)
 class Script:
@@ -47,6 +49,14 @@ class Script:
         return (
             Path(self.name).resolve() if not self.is_module and os.path.isfile(self.name) else None
         )
+
+    @property
+    def training_script(self) -> Path | None:
+        """The script that the ranks run, if this is torch's launcher."""
+        if os.path.basename(self.name) not in _LAUNCHERS:
+            return None
+        scripts = (each for each in self.arguments if each.endswith(".py") and os.path.isfile(each))
+        return next((Path(each).resolve() for each in scripts), None)
 
 
 @dataclass(frozen=True)

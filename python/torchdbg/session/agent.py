@@ -18,6 +18,8 @@ class Agent:
         self.has_torch: bool = hello["torch"]
         # What to change in a new thread's state to trace it; nothing if that needs no help.
         self.tracing_bytes: list[tuple[int, int]] = hello["tracing_bytes"]
+        # Set for a process that only serves multiprocessing, such as "fork server".
+        self.helper: str = hello["helper"]
         self.listener_tid: int | None = None
         self.serial = 0
         self.step_serial = 0
@@ -29,6 +31,7 @@ class Agent:
             "catches": [],
             "step": None,
             "skip_libraries": True,
+            "may_stop": False,
         }
         self._last_request = 0
         self._waiting: dict[int, Callable[[Message], None]] = {}

@@ -69,6 +69,7 @@ class Elements:
     tensor: Tensor
     # The addresses from its first byte to its last.
     span: range
+    pid: int
 
 
 Line = PythonLine | NativeLine | ExtensionLine
@@ -115,12 +116,16 @@ class Breakpoint:
     rule: HitRule | None = None
     # If set, it does not stop, but reports the values of these expressions.
     logged: tuple[str, ...] | None = None
+    # Whether gdb has placed it in a child, whose code the main process may never load.
+    reached_child: bool = False
 
 
 class Breakpoints:
     def __init__(self) -> None:
         self._all: dict[int, Breakpoint] = {}
         self._last_number = 0
+        # Temporary ones that have had their stop.
+        self._spent: set[int] = set()
 
     @property
     def all(self) -> list[Breakpoint]:
@@ -143,6 +148,11 @@ class Breakpoints:
     def remove(self, number: int) -> None:
         del self._all[self.get(number).number]
 
+    def are_withdrawn(self, numbers: tuple[int, ...]) -> bool:
+        """Whether the user has deleted or disabled all of these."""
+        standing = self._spent | {each.number for each in self.enabled}
+        return bool(numbers) and standing.isdisjoint(numbers)
+
     def count_hits(self, numbers: list[int]) -> tuple[tuple[int, ...], list[Breakpoint]]:
         """Record a hit of these. Return those that stop the process, and those that only log."""
         hit = [each for each in self.enabled if each.number in numbers]
@@ -152,6 +162,7 @@ class Breakpoints:
         for each in due:
             if each.temporary:
                 self.remove(each.number)
+                self._spent.add(each.number)
         stopping = tuple(each.number for each in due if each.logged is None)
         return stopping, [each for each in due if each.logged is not None]
 

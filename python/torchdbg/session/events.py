@@ -1,8 +1,9 @@
 """What a session tells its front end."""
 
 import enum
+import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from torchdbg.operators.calls import Call
 from torchdbg.stack.frames import Frame
@@ -33,7 +34,7 @@ class Reason(enum.Enum):
 class Catch(enum.Enum):
     """The errors that a process can stop at."""
 
-    # A Python exception that ends a thread or the script.
+    # A Python exception that ends a thread, a process or a worker's task.
     UNCAUGHT = "uncaught"
     # Any Python exception, as it first comes to the user's own code.
     RAISED = "raised"
@@ -49,6 +50,11 @@ class Raised:
     traceback: str = ""
     # For an uncaught one, the frames that it has ended, newest first. They stand for the stack.
     frames: tuple[Frame, ...] = ()
+    # Its type and message, and those of its causes. A worker's traceback is quoted there.
+    chain: str = ""
+    ends_process: bool = False
+    # A worker hands it to its parent, which may well catch it.
+    is_passed: bool = False
 
 
 @dataclass(frozen=True)
@@ -90,6 +96,9 @@ class Stopped:
     entered: Call | None = None
     changes: tuple[Change, ...] = ()
     raised: Raised | None = None
+    # What a loader was doing in the process, such as "index 5".
+    doing: str = ""
+    when: float = field(default_factory=time.monotonic)
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,6 @@ _UNCOUNTED = PythonLine | ExtensionLine | Elements
 class Explainer:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self.has_children = False
         self._tally_file: int | None = None
         self._earlier: dict[int, Counter[str]] = {}
         self._released: list[Breakpoint] = []
@@ -54,7 +53,7 @@ class Explainer:
 
     def note_new(self, breakpoint: Breakpoint, main: Process) -> None:
         if counted := self._tally(main):
-            self._earlier[breakpoint.number] = counted.in_main
+            self._earlier[breakpoint.number] = counted.in_chosen
 
     @property
     def unhit(self) -> list[Breakpoint]:
@@ -85,6 +84,9 @@ class Explainer:
             unplaced = main.placement.why_not_placed(breakpoint)
         if unplaced and unplaced.startswith("cannot"):
             return [f"It {unplaced}"]
+        narrowing = self._context.settings.narrowing
+        if narrowing and not self._context.has_had_chosen:
+            return [f"It is only for {narrowing}, and there has been no such process."]
         released = ["It was removed when the script was let go, and may have been reached later."]
         if is_released and (
             own_file(breakpoint.target) or isinstance(breakpoint.target, _UNCOUNTED)
@@ -101,20 +103,23 @@ class Explainer:
     ) -> list[str]:
         target, condition = breakpoint.target, breakpoint.condition
         either = "Its condition has not held, or the line" if condition else "The line"
+        narrowing = self._context.settings.narrowing
+        has_not_run = f"{either} has not run" + f" in {narrowing}" * bool(narrowing)
         if isinstance(target, PythonLine):
-            return [f"{either} has not run. Code that torch.compile has compiled does not count."]
+            return [f"{has_not_run}. Code that torch.compile has compiled does not count."]
         if isinstance(target, Elements):
             return [f"No element of {target.expression} has been seen to change."]
-        if (own := own_file(target)) and is_pending:
+        if (own := own_file(target)) and is_pending and not breakpoint.reached_child:
             return [f"No extension that is known to be built from {own} has been loaded."]
         counted, earlier = self._tally(main), self._earlier.get(breakpoint.number, Counter())
         if counted:
-            counted.in_main -= earlier
-        evidence = Evidence(self._context.catalog, counted, earlier, self.has_children, is_released)
+            counted.in_chosen -= earlier
+        narrowed = f"Breakpoints are only for {narrowing}." * bool(narrowing)
+        evidence = Evidence(self._context.catalog, counted, earlier, narrowed, is_released)
         if isinstance(target, OperatorCall):
             return operator_reasons(target.selection, condition, evidence)
         if isinstance(target, ExtensionLine):
-            return [f"{either} has not run in the main process."]
+            return [f"{has_not_run}."]
         return code_reasons(self._code(target), condition, evidence)
 
     def _tally(self, main: Process) -> tally.Tally | None:

@@ -6,9 +6,11 @@ import contextlib
 import signal
 from typing import TYPE_CHECKING, Any
 
+from torchdbg.agent.plumbing import AGENT
 from torchdbg.errors import Cancelled, TorchdbgError
 from torchdbg.gdb.debugger import Halt, NativeFrame, Thread
 from torchdbg.operators.calls import Activity
+from torchdbg.process.threads import is_ending
 from torchdbg.session.descent import Descent
 from torchdbg.session.events import Logged, Reason, Returned, Stopped
 from torchdbg.session.native import Native
@@ -103,7 +105,7 @@ class NativeStops:
         for frame in process.inspector.whole_stack(thread).frames:
             # One with no native frame lies past where the stack is cut short, as it is in MKL.
             is_outside = frame.native is None or frame.native.sp >= base - 1
-            if process.agent and frame.is_python and is_outside:
+            if process.agent and frame.is_python and is_outside and frame.fold != AGENT:
                 process.agent.step(
                     mode, thread.ident, process.step_depth(mode, thread.ident, frame)
                 )
@@ -131,7 +133,9 @@ class NativeStops:
         calls = watcher.activity(thread.ident).calls
         frames = with_calls([process.native.unwinder.describe(top)], calls, watcher.is_stop(top.pc))
         facts["returned"] = process.inspector.if_still_true(facts.get("returned"))
-        self.stop = Stopped(process.pid, reason, thread.tid, frames[0], calls=calls, **facts)
+        self.stop = Stopped(
+            process.pid, reason, thread.tid, frames[0], calls=calls, doing=process.doing, **facts
+        )
         self.thread, self._follows_user = thread, False
         process.carried_result = None
         process.arrive(self.stop)
@@ -172,6 +176,7 @@ class NativeStops:
             self._stop_in_paused_thread(Reason.INTERRUPT)
         elif not self.descent.on_halt(halt, activity):
             process.native.carry_on(halt)
+        process.context.holds.note(process.pid)
 
     def _count_and_log(self, halt: Halt, activity: Activity) -> tuple[int, ...]:
         process, tid = self._process, halt.thread.tid
@@ -185,6 +190,9 @@ class NativeStops:
 
     def on_trouble(self, halt: Halt, error: TorchdbgError) -> None:
         if not isinstance(error, Cancelled):
+            if is_ending(self._process.pid):
+                self.on_native_end({})
+                return
             self._process.note(f"cannot go on: {error}")
         self.stop_at(Reason.INTERRUPT, halt.thread, halt.top)
 
@@ -203,7 +211,7 @@ class NativeStops:
         process.drop_gdb(has_same_program=reason != "exec")
         if reason == "gdb-died":
             process.note("gdb has ended unexpectedly, so C++ breakpoints are gone")
-        elif reason == "exec":
+        elif reason == "exec" and process.is_main:
             process.note(f"pid {process.pid} now runs another program")
         if not process.launched:
             process.end(_exit_status(record))

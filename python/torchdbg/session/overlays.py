@@ -27,8 +27,6 @@ class Overlays:
         self._on_change = on_change
         self.installed: list[Overlay] = []
         self.failed: dict[Overlay, str] = {}
-        # Edited ones, which are wanted whatever the breakpoints are.
-        self.kept: list[Overlay] = []
         # Earlier compiles of a file that was reloaded. Only calls that had begun still run them.
         self.replaced: list[Overlay] = []
         self._entry_traps: dict[Overlay, list[int]] = {}
@@ -38,10 +36,6 @@ class Overlays:
     @property
     def is_waiting(self) -> bool:
         return bool(self._entry_traps or self._unpatched)
-
-    def keep(self, overlays: tuple[Overlay, ...]) -> None:
-        files = {each.source for each in overlays}
-        self.kept = [*(each for each in self.kept if each.source not in files), *overlays]
 
     def load_through_agent(self, wanted: list[Overlay]) -> None:
         """Call while the agent is parked, and before `install`."""

@@ -14,6 +14,7 @@ from torchdbg.operators.calls import Activity
 from torchdbg.operators.orders import Orders
 from torchdbg.overlay.model import Overlay
 from torchdbg.process.memory import Modules
+from torchdbg.process.threads import is_ending
 from torchdbg.process.torch_install import MAIN_LIBRARY
 from torchdbg.session.breakpoints import (
     Breakpoint,
@@ -30,6 +31,7 @@ from torchdbg.session.new_threads import NewThreads
 from torchdbg.session.operator_stops import break_orders
 from torchdbg.session.overlays import Overlays
 from torchdbg.session.own_libraries import OwnLibraries, own_file
+from torchdbg.session.python_stops import StoppedMeanwhile
 from torchdbg.session.throws import Throws
 from torchdbg.session.watcher import Watcher
 from torchdbg.session.watches import Watches
@@ -65,6 +67,7 @@ class Placement:
         self.throws = Throws(process)
         self._new_threads = NewThreads(process)
         self._placed: dict[int, _Placed] = {}
+        self._has_failed = False
         self._own = OwnLibraries(process.context.lines, process.note)
 
     def why_not_placed(self, breakpoint: Breakpoint) -> str | None:
@@ -78,11 +81,16 @@ class Placement:
         for overlay in target.overlays if isinstance(target, NativeLine) else ():
             if overlay in self.overlays.failed:
                 return f"cannot be hit: {self.overlays.failed[overlay]}"
-        return "pending until its code is loaded"
+        return None if breakpoint.reached_child else "pending until its code is loaded"
 
     @property
     def _enabled(self) -> list[Breakpoint]:
-        return self._process.breakpoints.enabled if self._process.is_main else []
+        pid, is_chosen = self._process.pid, self._process.is_chosen
+        return [
+            each
+            for each in self._process.breakpoints.enabled
+            if (each.target.pid == pid if isinstance(each.target, Elements) else is_chosen)
+        ]
 
     @property
     def _native_wanted(self) -> list[Breakpoint]:
@@ -101,10 +109,39 @@ class Placement:
         is_catching = Catch.THROWN in process.settings.catches
         return process.context.keeps_counting or is_catching or bool(process.breakpoints.all)
 
+    def _needs_gdb(self) -> bool:
+        """A child gets one only when it has something to stop for that the agent cannot see."""
+        process, agent, settings = self._process, self._process.agent, self._process.settings
+        if not (settings.may_stop and agent and agent.has_torch) or agent.helper:
+            return False
+        targets = [each.target for each in self._enabled]
+        if any(not isinstance(each, PythonLine) for each in targets):
+            return True
+        if process.is_chosen and Catch.THROWN in settings.catches:
+            return True
+        # Autograd's and gloo's threads run a rank's hooks, and only gdb can have them traced.
+        if targets and agent.tracing_bytes and process.is_rank:
+            return True
+        return any(not Modules(process.pid).of(each.library) for each in process.context.edits)
+
     def update(self) -> None:
+        """A child may end at any moment, and its trouble must not cost the others a breakpoint."""
+        process = self._process
+        try:
+            self._update()
+        except TorchdbgError as error:
+            if process.is_main or isinstance(error, Cancelled):
+                raise
+            if not (isinstance(error, StoppedMeanwhile) or is_ending(process.pid)):
+                self._has_failed = True
+                process.note(f"not every breakpoint could be set here: {error}")
+
+    def _update(self) -> None:
         process, agent = self._process, self._process.agent
+        process.context.has_had_chosen |= process.is_chosen
         if agent:
             agent.update(
+                may_stop=process.settings.may_stop,
                 skip_libraries=process.settings.skip_libraries,
                 catches=sorted(each.value for each in process.settings.catches),
                 breakpoints=[
@@ -117,7 +154,7 @@ class Placement:
                         "last_line": each.target.last_line,
                         "at_entry": each.target.at_entry,
                     }
-                    for each in process.breakpoints.enabled
+                    for each in self._enabled
                     if isinstance(each.target, PythonLine)
                 ],
             )
@@ -125,7 +162,8 @@ class Placement:
         can_load = agent and agent.has_torch and process.python_stops.can_answer
         if can_load:
             self.watcher.load_through_agent()
-        if process.native_stops.native is None:
+        self.watcher.follow_role()
+        if process.native_stops.native is None and (self._has_failed or not self._needs_gdb()):
             return
         if can_load:
             self.overlays.load_through_agent(self._overlays_wanted(Modules(process.pid)))
@@ -133,7 +171,7 @@ class Placement:
             self.update_held()
 
     def _overlays_wanted(self, modules: Modules) -> list[Overlay]:
-        wanted = list(self.overlays.kept)
+        wanted = list(self._process.context.edits)
         for target in (each.target for each in self._native_wanted):
             wanted += target.overlays if isinstance(target, NativeLine) else ()
             wanted += self._own.overlays(target, modules)
@@ -142,8 +180,7 @@ class Placement:
     def update_held(self) -> None:
         process = self._process
         native, agent = process.native, process.agent
-        enabled = process.breakpoints.enabled
-        has_lines = any(isinstance(each.target, PythonLine) for each in enabled)
+        has_lines = any(isinstance(each.target, PythonLine) for each in self._enabled)
         self._new_threads.watch(has_lines or Catch.RAISED in process.settings.catches)
         self.throws.update_held()
         self._update_watcher()
@@ -151,7 +188,7 @@ class Placement:
         lacks_torch = False
         if agent is None and self.watcher.is_wanted:
             lacks_torch = not native.unwinder.modules.named(MAIN_LIBRARY)
-        if not (wanted or self._placed or self.overlays.is_waiting or self.overlays.kept):
+        if not (wanted or self._placed or self.overlays.is_waiting or process.context.edits):
             native.watch_libraries(lacks_torch)
             return
         self.overlays.install(self._overlays_wanted(native.unwinder.modules))
@@ -162,6 +199,7 @@ class Placement:
         for number, (where, condition) in places.items():
             if where and number not in self._placed:
                 self._place(number, where, condition)
+                process.breakpoints.get(number).reached_child |= not process.is_main
         # An agent tells us when torch is in, at a better moment and for less.
         missing = lacks_torch or any(self._lacks_library(each.target) for each in wanted)
         native.watch_libraries(missing and (agent is None or agent.has_torch))

@@ -1,5 +1,6 @@
 """One debugged process: what state it is in, and the commands that change it."""
 
+from torchdbg.agent.recorder.record import NOBODY, Record
 from torchdbg.errors import TorchdbgError
 from torchdbg.session.agent import Agent
 from torchdbg.session.context import Context
@@ -49,6 +50,41 @@ class Process:
         self.inspector = Inspector(self)
         self.values = Values(self, self.inspector)
 
+    # Who it is. A process learns its role a little after it starts.
+
+    @property
+    def record(self) -> Record | None:
+        return self.context.records.of(self.pid) if self.context.records else None
+
+    @property
+    def role(self) -> str:
+        """Such as "worker 2" or "rank 1", if it has one."""
+        record = self.record
+        return (record.label if record else "") or (self.agent.helper if self.agent else "")
+
+    @property
+    def label(self) -> str:
+        return self.role or ("main" if self.is_main else f"pid {self.pid}")
+
+    @property
+    def doing(self) -> str:
+        return record.doing if (record := self.record) else ""
+
+    @property
+    def is_rank(self) -> bool:
+        record = self.record
+        return bool(record and record.is_rank and record.worker == NOBODY)
+
+    @property
+    def is_worker(self) -> bool:
+        record = self.record
+        return bool(record and record.worker != NOBODY)
+
+    @property
+    def is_chosen(self) -> bool:
+        """Whether the breakpoints are for it."""
+        return not self.settings.narrowing or self.settings.narrowing.admits(self.record)
+
     # State.
 
     @property
@@ -65,6 +101,10 @@ class Process:
     @property
     def is_stopped(self) -> bool:
         return self.state in (State.PYTHON_STOP, State.NATIVE_STOP)
+
+    @property
+    def is_stepping(self) -> bool:
+        return self.native_stops.is_stepping or bool(self.agent and self.agent.step_mode)
 
     @property
     def stop(self) -> Stopped:
@@ -84,10 +124,11 @@ class Process:
         return self.inspector.read(address, size)
 
     def note(self, text: str) -> None:
-        self.context.emit(Note(text))
+        self.context.emit(Note(text if self.is_main else f"[{self.label}] {text}"))
 
     def announce(self) -> None:
         """Tell of the present stop, once. It may be an outer one that has come back into view."""
+        self.context.holds.note(self.pid)
         if not self.is_stopped:
             self._announced = None
         elif self.stop is not self._announced:
@@ -196,7 +237,7 @@ class Process:
         """Let every stop go, and have no more."""
         self.drop_gdb()
         if self.agent:
-            self.agent.update(breakpoints=[], catches=[], step=None)
+            self.agent.update(breakpoints=[], catches=[], step=None, may_stop=False)
         while self.python_stops.parked:
             self.python_stops.resume()
 
@@ -205,4 +246,5 @@ class Process:
             self.drop_agent()
             self.drop_gdb(has_same_program=False)
             self._gone = True
+            self.context.holds.forget(self.pid)
             self.context.emit(Ended(self.pid, status))

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from torchdbg.agent.exceptions import ENDS_PROCESS, PASSED
 from torchdbg.agent.plumbing import plumbing_kind
 from torchdbg.errors import TorchdbgError
 from torchdbg.process.channel import Message
@@ -16,6 +17,8 @@ from torchdbg.stack.frames import Frame
 
 if TYPE_CHECKING:
     from torchdbg.session.process import Process
+
+_HIDDEN_WORK = 10.0
 
 
 class StoppedMeanwhile(TorchdbgError):
@@ -96,8 +99,14 @@ class PythonStops:
 
         parked.is_working, parked.is_quiet = True, not may_stop
         self._agent.request(kind, on_reply, may_stop=may_stop, **fields)
+
+        def is_over() -> bool:
+            return bool(replies) or process.state is not State.RUNNING
+
         try:
-            process.context.wait(lambda: replies or process.state is not State.RUNNING, process)
+            if parked.is_hidden:  # A Ctrl-C is hardly meant for our own work in some child.
+                process.context.loop.run_until(is_over, _HIDDEN_WORK)
+            process.context.wait(is_over, process)
         finally:
             waiting = False
         if process.state is State.GONE:
@@ -111,13 +120,13 @@ class PythonStops:
     def on_message(self, message: Message) -> None:
         if message["type"] != "stop":
             self._agent.take(message)
-        elif message["reason"] in ("start", "torch"):
+        elif message["reason"] in ("start", "torch", "role"):
             self._on_milestone(message)
         else:
             self._on_stop(message)
 
     def _on_milestone(self, message: Message) -> None:
-        """The process has started, or has loaded torch: a time to place breakpoints."""
+        """The process has started, loaded torch or taken a role: a time to place breakpoints."""
         process, agent, settings = self._process, self._agent, self._process.settings
         stop = Stopped(process.pid, Reason.START, message["tid"], None)
         parked = Parked(stop, message["thread"], is_hidden=True)
@@ -128,10 +137,16 @@ class PythonStops:
             self._main_thread = message["thread"]
             if settings.uses_gdb:
                 agent.request("take_pdb", lambda _: None)
-        else:
+        elif message["reason"] == "torch":
             agent.has_torch = True
+        process.context.in_turn(lambda: self._equip(parked, first))
+
+    def _equip(self, parked: Parked, first: bool) -> None:
+        process, settings = self._process, self._process.settings
+        if parked not in self.parked:
+            return  # It has ended meanwhile, or was let go.
         try:
-            if settings.stops and settings.uses_gdb and process.is_main and not first:
+            if settings.may_stop and process.is_main and not first:
                 _ = process.native  # gdb has left if another Python was run in this one's place.
             if settings.stops or process.context.keeps_counting:
                 process.placement.update()
@@ -139,12 +154,13 @@ class PythonStops:
                 action(process)
         except TorchdbgError as error:
             process.note(str(error))
+        process.context.holds.note(process.pid)
         if first and process.is_main:
             parked.is_hidden = False
             process.announce()
         elif parked in self.parked:
             self.parked.remove(parked)
-            agent.send("resume")
+            self._agent.send("resume")
 
     def _on_stop(self, message: Message) -> None:
         process, agent = self._process, self._agent
@@ -155,7 +171,7 @@ class PythonStops:
         for each in logging:
             values = map(process.inspector.decode, message["logged"][str(each.number)])
             process.context.emit(Logged(process.pid, each.number, tuple(values)))
-        raised = _raised(message["raised"]) if "raised" in message else None
+        raised = _raised(message) if "raised" in message else None
         # The step may have been called off while this message was on its way.
         is_current = agent.step_mode and message.get("serial", 0) >= agent.step_serial
         stepped = message["reason"] == "step" and is_current
@@ -163,9 +179,9 @@ class PythonStops:
             reason = Reason.BREAKPOINT
         elif stepped:
             reason = Reason.INTERRUPT if agent.step_mode == "pause" else Reason.STEP
-        elif message["reason"] == "call" and process.settings.stops:
+        elif message["reason"] == "call" and process.settings.stops and process.is_chosen:
             reason = Reason.CALL
-        elif raised and raised.catch in process.settings.catches:
+        elif raised and self._stops_at(raised):
             reason = Reason.EXCEPTION
         else:
             agent.send("resume")
@@ -175,9 +191,8 @@ class PythonStops:
         frame = raised.frames[0] if raised and raised.frames else _frame(message["frame"])
         calls = process.placement.watcher.activity(message["thread"]).calls
         detail = message.get("detail")
-        stop = Stopped(
-            process.pid, reason, message["tid"], frame, hits, detail, calls=calls, raised=raised
-        )
+        facts: dict[str, Any] = {"calls": calls, "raised": raised, "doing": message.get("doing") or process.doing}
+        stop = Stopped(process.pid, reason, message["tid"], frame, hits, detail, **facts)
         parked = Parked(stop, message["thread"])
         self.parked.append(parked)
         returned, process.carried_result = process.carried_result, None
@@ -188,16 +203,32 @@ class PythonStops:
             parked.stop = dataclasses.replace(stop, returned=returned)
         process.arrive(parked.stop)
 
+    def _stops_at(self, raised: Raised) -> bool:
+        process = self._process
+        if raised.catch not in process.settings.catches:
+            return False
+        if raised.catch is Catch.UNCAUGHT:
+            return process.context.echoes.is_new(raised)
+        return process.is_chosen
+
 
 def _frame(facts: Message) -> Frame:
     return Frame(is_python=True, **facts)
 
 
-def _raised(facts: Message) -> Raised:
+def _raised(message: Message) -> Raised:
+    facts, fate = message["raised"], message.get("fate")
     frames = tuple(
         _frame(each | {"fold": plumbing_kind(each["file"], each["function"])})
         for each in reversed(facts["frames"])
     )
     return Raised(
-        Catch(facts["catch"]), facts["type"], facts["message"], facts["traceback"], frames
+        Catch(facts["catch"]),
+        facts["type"],
+        facts["message"],
+        facts["traceback"],
+        frames,
+        message.get("chain", ""),
+        ends_process=fate == ENDS_PROCESS,
+        is_passed=fate == PASSED,
     )

@@ -47,8 +47,9 @@ def reload(process: Process, files: list[Path]) -> list[Path]:
     for file in sources:
         moved = lines.rebuild(file, hosts.get(file))
         _follow(process, file, moved)
-        process.placement.overlays.keep(lines.overlays(file))
-        process.placement.update()
+        edits = process.context.edits
+        edits[:] = [*(each for each in edits if each.source != file), *lines.overlays(file)]
+        process.context.breakpoints_changed()
         failures = [process.placement.overlays.failed.get(each) for each in lines.overlays(file)]
         if failure := next(filter(None, failures), None):
             raise TorchdbgError(f"the old code of {file.name} goes on running: {failure}")

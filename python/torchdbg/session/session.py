@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import os
 import signal
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -11,15 +12,15 @@ from torchdbg import machine
 from torchdbg.errors import TorchdbgError
 from torchdbg.gdb.mi import find_gdb
 from torchdbg.process import ptrace
-from torchdbg.process.channel import Channel, Connection
+from torchdbg.process.channel import Channel, Connection, Message
 from torchdbg.process.interpreter import Interpreter
 from torchdbg.process.launch import Launch, Script, Streams
 from torchdbg.process.memory import Modules
 from torchdbg.process.records import Records
 from torchdbg.process.torch_install import TorchInstall
 from torchdbg.session.agent import Agent
-from torchdbg.session.breakpoints import Breakpoint, HitRule, PythonLine, Target
-from torchdbg.session.context import Context
+from torchdbg.session.breakpoints import Breakpoint, Elements, HitRule, PythonLine, Target
+from torchdbg.session.context import Context, Interruptible
 from torchdbg.session.events import Ended, Event, Listener, Note, State
 from torchdbg.session.explainer import Explainer
 from torchdbg.session.lines import Lines
@@ -28,6 +29,9 @@ from torchdbg.session.process import NO_AGENT, Process
 from torchdbg.session.resolver import Resolver, check_condition
 from torchdbg.session.watches import elements_of
 from torchdbg.values.model import Value
+
+# How long a running child gets to take in new Python breakpoints. C++ may be keeping its GIL.
+_CATCHING_UP = 2.0
 
 
 class Session:
@@ -38,7 +42,7 @@ class Session:
 
     def __init__(self, interpreter: Interpreter, listener: Listener) -> None:
         machine.require_supported()
-        self.context = Context(interpreter, self._emit, lambda: self.torch, self.update_breakpoints)
+        self.context = Context(interpreter, self._emit, lambda: self.torch, self._update_all)
         self._listener = listener
         self.explainer = Explainer(self.context)
         self.loop = self.context.loop
@@ -50,6 +54,7 @@ class Session:
         self._channel: Channel | None = None
         self._launch: Launch | None = None
         self._connections: set[Connection] = set()
+        self._said: set[str] = set()
 
     @functools.cached_property
     def torch(self) -> TorchInstall:
@@ -74,7 +79,7 @@ class Session:
         self.script = script
         self.settings.uses_gdb = use_gdb
         _ = self.torch  # Refuse now if there is none.
-        self._prepare(source, script.path)
+        self._prepare(source, script.training_script or script.path)
         records = self.context.records = Records()
         channel = self._channel = Channel(records.folder)
         records.add_part("core", channel=str(channel.path))
@@ -136,14 +141,18 @@ class Session:
         if self._launch:
             _Signaller(self._launch).interrupt()
 
-    def wait(self) -> None:
+    def wait(self, latest: Process | None = None) -> None:
         """Until a process stops or the main one ends. Once released, Ctrl-C is the script's."""
-        target = self.main if self.settings.stops or not self._launch else _Signaller(self._launch)
+        target: Interruptible = _Foremost(self, latest)
+        if self._launch and not self.settings.stops:
+            target = _Signaller(self._launch)
         self.context.wait(lambda: self.stopped or self.main.state is State.GONE, target)
 
     @property
     def stopped(self) -> list[Process]:
-        return [each for each in self.processes.values() if each.is_stopped]
+        """In the order in which they stopped."""
+        found = [each for each in self.processes.values() if each.is_stopped]
+        return sorted(found, key=lambda each: each.stop.when)
 
     @property
     def was_launched(self) -> bool:
@@ -153,6 +162,11 @@ class Session:
         """End the tree that we started, if it is still running, or detach from a stranger."""
         if self._launch:
             self._launch.close()
+            for process in self.stopped if self._launch.exit_status is None else ():
+                # gdb's leaving would let it run on until the guardian came to it.
+                if process.state is State.NATIVE_STOP and not process.is_main:
+                    with contextlib.suppress(ProcessLookupError):
+                        os.kill(process.pid, signal.SIGKILL)
             # While gdb traces the script, only gdb can collect it.
             self.loop.unwatch(self._launch)
         for process in self.processes.values():
@@ -177,12 +191,14 @@ class Session:
         temporary: bool = False,
         rule: HitRule | None = None,
         logged: tuple[str, ...] | None = None,
+        pid: int | None = None,
     ) -> Breakpoint:
+        """`pid` is the process whose libraries are searched, if not the main one."""
         if self.main.state is State.GONE:
             raise TorchdbgError(f"pid {self.main.pid} has ended")
         if self.main.agent is None and (location.file or "").endswith(".py"):
             raise TorchdbgError(NO_AGENT)
-        target = self.resolver.resolve(location, self.main.pid)
+        target = self.resolver.resolve(location, pid or self.main.pid)
         if self.main.agent is None and isinstance(target, PythonLine):
             raise TorchdbgError(NO_AGENT)
         check_condition(target, location.condition, self.context)
@@ -190,9 +206,9 @@ class Session:
             target, condition=location.condition, temporary=temporary, rule=rule, logged=logged
         )
 
-    def add_watch(self, expression: str, value: Value) -> Breakpoint:
-        """`value` is what the expression gave in the main process."""
-        return self._add(elements_of(expression, value))
+    def add_watch(self, expression: str, value: Value, pid: int) -> Breakpoint:
+        """`value` is what the expression gave in that process, which alone is watched."""
+        return self._add(elements_of(expression, value, pid))
 
     def _add(self, target: Target, **how: Any) -> Breakpoint:
         made = self.breakpoints.add(target, **how)
@@ -214,8 +230,14 @@ class Session:
 
     def update_breakpoints(self) -> None:
         """Call after changing `breakpoints` or `settings`."""
+        self._update_all()
+        # Or else a worker could be given its next batch before it has heard of a breakpoint.
+        self.loop.run_until(lambda: not any(map(_lags, self.processes.values())), _CATCHING_UP)
+
+    def _update_all(self) -> None:
         for process in list(self.processes.values()):
-            process.placement.update()
+            if process.state is not State.GONE:
+                process.placement.update()
 
     # Events from below.
 
@@ -229,7 +251,6 @@ class Session:
         self.context.emit(Note(text))
 
     def _add_process(self, pid: int, is_main: bool) -> Process:
-        self.explainer.has_children |= not is_main
         process = self.processes[pid] = Process(pid, self.context, is_main, self.was_launched)
         return process
 
@@ -253,9 +274,21 @@ class Session:
                 process.drop_agent()
                 process.agent = Agent(connection, message)
             elif process and process.agent and process.agent.connection is connection:
-                process.python_stops.on_message(message)
+                self._on_message(process, message)
         if connection.has_ended and connection in self._connections:
             self._on_disconnect(connection)
+
+    def _on_message(self, process: Process, message: Message) -> None:
+        if message["type"] == "question":
+            among = [each for each in self.processes.values() if message["pid"] in (None, each.pid)]
+            is_held = self.context.holds.answer(process, among, message["since"])
+            assert process.agent is not None
+            process.agent.connection.send({"type": "answer", "id": message["id"], "yes": is_held})
+        elif message["type"] != "note":
+            process.python_stops.on_message(message)
+        elif message["text"] not in self._said:
+            self._said.add(message["text"])
+            self._note(message["text"])
 
     def _on_disconnect(self, connection: Connection) -> None:
         self.loop.unwatch(connection)
@@ -265,7 +298,37 @@ class Session:
         if process and process.agent and process.agent.connection is connection:
             process.drop_agent()
             if not process.is_main:
-                self.processes.pop(process.pid).end(None)
+                self._on_child_end(process)
+
+    def _on_child_end(self, process: Process) -> None:
+        self.processes.pop(process.pid).end(None)
+        for each in self.breakpoints.all:
+            if isinstance(each.target, Elements) and each.target.pid == process.pid:
+                self.breakpoints.remove(each.number)
+                self._note(f"watch {each.number} has ended with {process.label}")
+
+
+def _lags(process: Process) -> bool:
+    is_free = not process.is_main and process.state is State.RUNNING
+    return is_free and process.agent is not None and process.agent.is_behind
+
+
+@dataclasses.dataclass
+class _Foremost:
+    """Interrupts the process that does the training, which under a launcher is a rank."""
+
+    session: Session
+    latest: Process | None
+
+    def interrupt(self) -> None:
+        ranks = [each for each in self.session.processes.values() if each.is_rank]
+        ranks.sort(key=lambda each: (each is not self.latest, not each.is_chosen, each.label))
+        try:
+            (ranks[0] if ranks else self.session.main).interrupt()
+        except TorchdbgError:
+            if not ranks:
+                raise
+            self.session.main.interrupt()  # That rank has just ended.
 
 
 @dataclasses.dataclass

@@ -27,7 +27,7 @@ class Throws:
 
     def update_held(self) -> None:
         process, native = self._process, self._process.native
-        if Catch.THROWN not in process.settings.catches:
+        if Catch.THROWN not in process.settings.catches or not process.is_chosen:
             native.remove_traps(self._traps)
         elif not self._traps and native.unwinder.modules.named(MAIN_LIBRARY):
             owners = native.unwinder.modules.named("libstdc++")

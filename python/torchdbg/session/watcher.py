@@ -54,8 +54,8 @@ class Watcher:
     # Getting it in.
 
     def _setup_text(self) -> str:
-        context, is_child = self._process.context, not self._process.is_main
-        return wire.setup_text(context.probed, context.folder, is_child, context.trace_limit)
+        context = self._process.context
+        return wire.setup_text(context.probed, context.folder, context.trace_limit)
 
     def load_through_agent(self) -> None:
         """Call while the agent is parked, and torch is loaded."""
@@ -129,6 +129,7 @@ class Watcher:
         )
         # An earlier session may have counted.
         self._write([(Control.CALLS, bytes(8 * wire.COUNTERS)), (Control.ORDERS, _word(0))])
+        self.follow_role()
         self.give(self._orders)
         self.stop_thread(*self._step)
 
@@ -142,6 +143,10 @@ class Watcher:
     def _write(self, changes: Iterable[tuple[int, bytes]]) -> None:
         control = self._addresses["torchdbg_control"]
         write_memory(self._process.pid, [(control + at, data) for at, data in changes])
+
+    def follow_role(self) -> None:
+        if self._reader:
+            self._write([(Control.IS_LEFT_OUT, _word(not self._process.is_chosen))])
 
     def give(self, orders: Orders) -> None:
         self._orders = orders

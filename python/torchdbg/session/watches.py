@@ -28,7 +28,7 @@ _FREEING = re.compile(r"StorageImpl::(~|release_resources)|^(c|__libc_)?free$|_d
 _NEAR_FRAMES = 6
 
 
-def elements_of(expression: str, value: Value) -> Elements:
+def elements_of(expression: str, value: Value, pid: int) -> Elements:
     if not isinstance(value, Tensor):
         raise TorchdbgError(f"{expression} is not a dense tensor in main memory")
     if value.unreadable or not value.address:
@@ -40,7 +40,7 @@ def elements_of(expression: str, value: Value) -> Elements:
     )
     if max(len(span), value.numel * value.itemsize) > _MOST_BYTES:
         raise TorchdbgError(f"{expression} spans more than 256 MiB. Watch a slice of it.")
-    return Elements(expression, value, span)
+    return Elements(expression, value, span, pid)
 
 
 def _words(span: range) -> range:

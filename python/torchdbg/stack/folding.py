@@ -2,9 +2,13 @@
 
 import re
 
+from torchdbg.agent.plumbing import AGENT
+
 INTERPRETER = "interpreter"
 DISPATCHER = "dispatcher"
 THROW = "throw"
+# The interpreter's frames lie between almost all others, and ours are not the script's.
+UNMENTIONED = (INTERPRETER, AGENT)
 
 _DISPATCHER = re.compile(
     r"""c10::(impl::|Dispatcher::|KernelFunction::|BoxedKernel::|TypedOperatorHandle::|callUnboxed)

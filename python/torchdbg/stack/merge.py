@@ -4,12 +4,10 @@ import bisect
 import dataclasses
 from collections.abc import Sequence
 
-from torchdbg.agent.plumbing import plumbing_kind
+from torchdbg.agent.plumbing import AGENT, plumbing_kind
 from torchdbg.stack.folding import INTERPRETER
 from torchdbg.stack.frames import Frame, Stack
 from torchdbg.values.cpython.frames import PyFrame
-
-_AGENT = "torchdbg"
 
 
 def merge(natives: Sequence[Frame], pythons: Sequence[PyFrame], problems: Sequence[str]) -> Stack:
@@ -57,9 +55,9 @@ def _fold_start(frames: list[Frame]) -> list[Frame]:
 
 def without_agent(stack: Stack) -> Stack:
     """A parked thread's stack as the script sees it: from the frame that called the agent."""
-    start = next((i for i, frame in enumerate(stack.frames) if frame.fold == _AGENT), 0)
+    start = next((i for i, frame in enumerate(stack.frames) if frame.fold == AGENT), 0)
     for index in range(start, len(stack.frames)):
         frame = stack.frames[index]
-        if frame.is_python and frame.fold != _AGENT:
+        if frame.is_python and frame.fold != AGENT:
             return Stack(stack.frames[index:], stack.problems)
     return Stack((), stack.problems)

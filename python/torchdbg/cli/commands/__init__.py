@@ -1,13 +1,22 @@
 """The prompt's commands. Importing a module of them registers its commands."""
 
-from torchdbg.cli.commands import breaking, data, general, navigation, operators, running
+from torchdbg.cli.commands import breaking, data, general, navigation, operators, processes, running
 from torchdbg.cli.commands.registry import find, split
 from torchdbg.cli.output import error, say, unexpected
 from torchdbg.cli.view import View
 from torchdbg.errors import TorchdbgError
 from torchdbg.session.python_stops import StoppedMeanwhile
 
-__all__ = ["breaking", "data", "execute", "general", "navigation", "operators", "running"]
+__all__ = [
+    "breaking",
+    "data",
+    "execute",
+    "general",
+    "navigation",
+    "operators",
+    "processes",
+    "running",
+]
 
 
 def execute(view: View, line: str) -> bool:

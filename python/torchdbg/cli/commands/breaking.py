@@ -18,7 +18,7 @@ def add(view: View, text: str, temporary: bool = False) -> None:
         if view.file is None or line is None:
             raise UsageError("there is no current line here. Give FILE:LINE or a function's name.")
         location = dataclasses.replace(location, file=view.file, line=line)
-    made = view.session.add_breakpoint(location, temporary)
+    made = view.session.add_breakpoint(location, temporary, pid=view.pid)
     say(f"{'Temporary breakpoint' if temporary else 'Breakpoint'} {made.number} at {_what(made)}")
 
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 
-from torchdbg.cli.commands import breaking, data, navigation, operators
+from torchdbg.cli.commands import breaking, data, navigation, operators, processes
 from torchdbg.cli.commands.registry import COMMANDS, command, find
 from torchdbg.cli.output import say, style
 from torchdbg.cli.view import View
 from torchdbg.errors import UsageError
+from torchdbg.session.events import Catch
 
 
 def _show_displays(view: View) -> None:
@@ -19,25 +20,29 @@ _LISTINGS: dict[str, Callable[[View], None]] = {
     "display": _show_displays,
     "locals": lambda view: data.show_variables(view, arguments=False),
     "operators": operators.show_calls,
+    "processes": processes.show_processes,
     "threads": navigation.show_threads,
 }
 
 
 @command("info i", "|".join(_LISTINGS), takes=tuple(_LISTINGS))
 def _info(view: View, topic: str) -> None:
-    """List the selected frame's variables, or the breakpoints, displays, operators or threads."""
+    """List the selected frame's variables, or breakpoints, threads, processes and the like."""
     matching = [name for name in _LISTINGS if name.startswith(topic)]
     if len(matching) != 1:
         raise UsageError(f"info takes one of: {', '.join(_LISTINGS)}. For gdb's, `gdb info ...`.")
     _LISTINGS[matching[0]](view)
 
 
-@command("set", "NAME VALUE", takes=("skip-libraries", "overlays", "on", "off", "optimised"))
+@command(
+    "set", "NAME VALUE", takes=("skip-libraries", "overlays", "uncaught", "on", "off", "optimised")
+)
 def _set(view: View, text: str) -> None:
     """Change a setting.
 
     set skip-libraries on|off            whether `step` passes over libraries' Python; on at first
     set overlays optimised|unoptimised   how C++ files are compiled from now on
+    set uncaught on|off                  whether an uncaught exception stops; on at first
     """
     match text.split():
         case ["skip-libraries", "on" | "off" as value]:
@@ -45,10 +50,13 @@ def _set(view: View, text: str) -> None:
             view.session.update_breakpoints()
         case ["overlays", "optimised" | "optimized" | "unoptimised" | "unoptimized" as value]:
             view.session.context.lines.optimised = value.startswith("optimi")
+        case ["uncaught", "on" | "off" as value]:
+            view.session.settings.catches = frozenset([Catch.UNCAUGHT] * (value == "on"))
+            view.session.update_breakpoints()
         case _:
             raise UsageError(
-                "use `set skip-libraries on|off` or `set overlays optimised|unoptimised`. "
-                "To assign in Python, `!name = value`."
+                "use `set skip-libraries on|off`, `set overlays optimised|unoptimised` "
+                "or `set uncaught on|off`. To assign in Python, `!name = value`."
             )
 
 
@@ -61,10 +69,11 @@ def _gdb(view: View, text: str) -> None:
     if not text:
         raise UsageError("use `gdb COMMAND`, as in `gdb info registers`")
     with view.running():
-        answer = view.process.run_gdb_command(text, view.tid, view.index)
+        process = view.process
+        answer = process.run_gdb_command(text, view.tid, view.index)
         if answer:
             say(answer.removesuffix("\n"))
-        view.session.wait()
+        view.await_step(process)
 
 
 @command("help h ?", "[COMMAND]", takes="command")

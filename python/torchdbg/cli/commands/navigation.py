@@ -1,4 +1,4 @@
-"""Commands that move around the stopped process: frames, threads, processes and source."""
+"""Commands that move around the stopped process: frames, threads and source."""
 
 import contextlib
 
@@ -8,7 +8,6 @@ from torchdbg.cli.output import say
 from torchdbg.cli.view import View
 from torchdbg.errors import TorchdbgError, UsageError
 from torchdbg.render import places
-from torchdbg.session.events import State
 from torchdbg.session.locations import parse_location
 from torchdbg.stack.frames import Frame, Stack
 from torchdbg.symbols.operators import operator_of
@@ -97,11 +96,7 @@ def _list(view: View, text: str) -> None:
     if not text and view.listing:
         file, first = view.listing
     else:
-        chosen = (
-            session.resolver.find_file(location.file, session.main.pid)
-            if location.file
-            else view.file
-        )
+        chosen = session.resolver.find_file(location.file, view.pid) if location.file else view.file
         if chosen is None:
             raise TorchdbgError("this frame has no source. `up` selects its caller.")
         file = str(chosen)
@@ -143,21 +138,3 @@ def _thread(view: View, text: str) -> None:
     view.show_frame()
     if not view.process.holds(thread.tid):
         say("This thread is still running, so each command sees its frames as they are by then.")
-
-
-@command("process", "[PID]")
-def _process(view: View, text: str) -> None:
-    """List the script's Python processes, or stop one and select it."""
-    processes = view.session.processes
-    if not text:
-        for each in processes.values():
-            mark = "*" if view.stop and each.pid == view.stop.pid else " "
-            role = "main" if each.is_main else "child"
-            say(f"{mark} pid {each.pid:<8} {role:<6} {each.state.value}")
-        return
-    process = processes.get(number(text, "the pid"))
-    if process is None:
-        raise UsageError(f"pid {text} is not part of this session. `process` lists those that are.")
-    if process.state is State.RUNNING:
-        process.interrupt()
-    view.show_stop(process.stop)

@@ -3,7 +3,7 @@
 from torchdbg.cli.commands.registry import command, number
 from torchdbg.cli.output import say, style
 from torchdbg.cli.view import View
-from torchdbg.errors import TorchdbgError, UsageError
+from torchdbg.errors import UsageError
 from torchdbg.operators.wire import Scope
 from torchdbg.render import places
 from torchdbg.render.calls import signature
@@ -22,9 +22,7 @@ def _watch(view: View, expression: str) -> None:
     """
     if not expression:
         raise UsageError("use `watch EXPRESSION`, as in `watch x` or `watch x[0, 3]`")
-    if not view.process.is_main:
-        raise TorchdbgError("only the main process's tensors can be watched")
-    made = view.session.add_watch(expression, view.evaluate(expression).value)
+    made = view.session.add_watch(expression, view.evaluate(expression).value, view.pid)
     by_operator = made.number in view.process.placement.watches.by_operator
     say(describe(made), ", checked around each operator that is given it" * by_operator)
 
@@ -52,8 +50,8 @@ def _reload(view: View, name: str) -> None:
     not compile, its old code goes on running. A header cannot be reloaded.
     """
     session = view.session
-    files = [session.resolver.find_file(name.strip("'\""), session.main.pid)] if name else []
-    for file in reloading.reload(session.main, files):
+    files = [session.resolver.find_file(name.strip("'\""), view.pid)] if name else []
+    for file in reloading.reload(session.processes[view.pid], files):
         say(f"reloaded {file.name}: its next call runs the edit")
 
 

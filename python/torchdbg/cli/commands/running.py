@@ -9,15 +9,16 @@ from torchdbg.session.events import Reason
 
 @command("continue c cont run r", repeats=True)
 def _continue(view: View, _: str) -> None:
-    """Run to the next stop. Ctrl-C interrupts."""
+    """Run to the next stop. Ctrl-C interrupts.
+
+    If another process has stopped meanwhile, that is the next stop.
+    """
     if view.is_done:
         raise TorchdbgError("the process has ended")
     with view.running():
-        # The selected process may have been killed meanwhile, or have lost its gdb.
-        for process in view.session.stopped:
-            if process.stop is view.stop:
-                process.resume()
-        view.session.wait()
+        view.stops.resume_seen()
+        view.stops.resume_withdrawn()
+        view.session.wait(view.session.processes.get(view.pid))
 
 
 def _step(view: View, mode: str, count: int = 1) -> None:
@@ -25,9 +26,11 @@ def _step(view: View, mode: str, count: int = 1) -> None:
         process = view.process
         with view.running():
             process.step(mode, view.tid, view.frame)
-            view.session.wait()
+            view.await_step(process)
         view.follow()
         if view.is_done or view.stop is None or view.stop.reason is not Reason.STEP:
+            break
+        if view.stop.pid != process.pid:
             break
 
 
@@ -62,11 +65,11 @@ def _finish(view: View, _: str) -> None:
 def _until(view: View, line: str) -> None:
     """Run to a later line of the selected frame, as at the end of a loop; or to LINE."""
     wanted = number(line, "the line", 0)
-    start = view.frame
+    start, pid = view.frame, view.pid
     while True:
         _step(view, "until")
         frame, stop = (None, None) if view.is_done else (view.frame, view.stop)
-        if not (start and frame and stop and stop.reason is Reason.STEP):
+        if not (start and frame and stop and stop.reason is Reason.STEP and stop.pid == pid):
             return
         if frame.function != start.function or (frame.line or wanted) >= wanted:
             return
