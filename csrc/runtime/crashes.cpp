@@ -54,7 +54,8 @@ void write_entry(int number, const siginfo_t& info) {
        << (was_sent ? R"(, "sender": )" : R"(, "address": )")
        << (was_sent ? uint64_t(info.si_pid) : uint64_t(info.si_addr)) << "}\n";
   // The open one may be the script's by now, so it serves only if no other can be had.
-  const int opened = open(journal_path, O_WRONLY | O_APPEND | O_CLOEXEC);
+  // Under `attach` the path is a pipe's, which may have lost its reader.
+  const int opened = open(journal_path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NONBLOCK);
   if (opened < 0 && errno != EMFILE) *is_held = 0;
   if (*is_held && write(opened < 0 ? journal : opened, line.text, line.end - line.text) < 0) {
     *is_held = 0;

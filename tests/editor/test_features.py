@@ -58,6 +58,30 @@ def test_terminal_logpoint_watch_console_exception_and_pause(
     expect(view.locator("#status")).to_contain_text("The session has ended")
 
 
+def test_a_worker_stops_under_its_label(new_torch, workspace, server, open_window):
+    script = Path(shutil.copy(harness.PROGRAMS / "loader.py", workspace))
+    server.set_up(workspace, "--python", new_torch)
+    window = open_window("loader.py")
+    window.break_at(line := harness.line_of(script, "return torch.tensor"))
+    window.break_in("aten::stack")
+    window.start()
+    window.expect_stop("Squares.__getitem__", "loader.py", line)
+    # A list holds only the rows that fit.
+    for section in ("Watch", "Variables"):
+        window.page.get_by_role("button", name=f"{section} Section").click()
+    threads = window.page.locator(".debug-call-stack .thread")
+    worker = threads.filter(has_text="worker 0")
+    expect(worker).to_contain_text("Paused on breakpoint, index 0")
+    expect(threads.filter(has_text="Main thread")).to_contain_text("Running")
+
+    for state in ("index 1", "index 2", "index 3", "function breakpoint, collating"):
+        worker.hover()
+        worker.get_by_role("button", name=re.compile("^Continue")).click()
+        expect(worker).to_contain_text(state)
+    expect(window.frames.filter(has_text="aten::stack").first).to_be_visible()
+    assert not harness.wait_until_gone(window.stop())
+
+
 @pytest.mark.usefixtures("source")
 def test_a_line_in_rnn_cpp_from_f5_there_and_again_after_a_restart(
     old_torch, workspace, server, open_window

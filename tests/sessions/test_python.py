@@ -160,10 +160,10 @@ def test_breakpoint_in_a_loader_worker(each_python, tmp_path):
     (tmp_path / "enough").touch()
     location = f"{at(script, 'return torch.tensor')} if index == 5"
     result = batch(each_python, script, "c", "p square", "bt", "process", breaks=[location])
-    assert re.match(r"\[pid \d+\] Breakpoint 1, Squares.__getitem__", result["c"])
+    assert re.match(r"\[worker 1, index 5\] Breakpoint 1, Squares.__getitem__", result["c"])
     assert result["p square"] == "25"
     assert "_worker_loop" in result["bt"]
-    assert result["process"].count("child") == 2
+    assert result["process"].count("worker") == 2
     assert result["#"].endswith("finished with 85344")
 
 

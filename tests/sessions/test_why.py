@@ -58,11 +58,11 @@ def test_another_process(new_torch, method):
         "    return torch.ones(9).flip(0)\n"
         "if __name__ == '__main__':\n"
         f"    options = dict(collate_fn=collate, multiprocessing_context={method!r})\n"
-        "    list(torch.utils.data.DataLoader([1, 2], num_workers=1, **options))\n"
+        "    list(torch.utils.data.DataLoader([1], num_workers=2, **options))\n"
     )
     breaks = ["aten::flip", "at::native::flip", "at::native::flip_kernel"]
-    found = notes(batch(new_torch, "main.py", "c", breaks=breaks))
-    assert "aten::flip ran 2 times, but in another process" in found[1]
+    found = notes(batch(new_torch, "main.py", "c", breaks=breaks, extra=("--worker", 1)))
+    assert "ran once, but in another process. Breakpoints are only for worker 1." in found[1]
     assert all("in another process" in found[n] and "may have" not in found[n] for n in (2, 3))
 
 

@@ -18,6 +18,8 @@ from .texts import message_of
 # The store counts milliseconds in 32 bits, which ends at 24 days.
 _DAYS = 7
 _POLL = 0.1
+_GROUPS_NOTE = "The timeouts of process groups and stores are lengthened, to outlast any stop."
+_LOADER_NOTE = "The DataLoader's timeout is lengthened by every stop."
 _GROUP_MAKERS = ("init_process_group", "_new_process_group_helper", "monitored_barrier")
 _TAKE_TIMEOUTS = ("barrier", "_set_pg_timeout", "_store_based_barrier")
 _STORE_TIMEOUT = 5  # Its place among the arguments of TCPStore.__init__.
@@ -47,7 +49,7 @@ class Timeouts:
         self._debugger = debugger
         imports.after_import("torch.utils.data.dataloader", self._follow_loaders)
         imports.after_import("torch.distributed.distributed_c10d", self._follow_groups)
-        imports.after_import("multiprocessing.process", self._follow_processes)
+        imports.after_import("multiprocessing.popen_fork", self._follow_processes)
         elastic = "torch.distributed.elastic"
         imports.after_import(f"{elastic}.multiprocessing.api", self._follow_ranks)
         imports.after_import(f"{elastic}.agent.server.api", self._follow_nodes)
@@ -63,7 +65,7 @@ class Timeouts:
         def wait(iterator: Any, *arguments: Any, **options: Any) -> Any:
             has_timeout = getattr(iterator, "_timeout", 0) and self._debugger.may_stop
             if has_timeout:
-                self._debugger.say_once("A DataLoader's timeout is lengthened over every stop.")
+                self._debugger.say_once(_LOADER_NOTE)
             while True:
                 since = time.monotonic()
                 result = original(iterator, *arguments, **options)
@@ -95,8 +97,8 @@ class Timeouts:
     # Ending other processes.
 
     def _follow_processes(self, module: ModuleType) -> None:
-        for name in ("terminate", "kill"):
-            _replace(module.BaseProcess, name, self._spares(lambda child: child.pid))
+        # Under terminate() and kill() for every start method, and under the cull at exit.
+        _replace(module.Popen, "_send_signal", self._spares(lambda child: child.pid))
 
     def _follow_ranks(self, module: ModuleType) -> None:
         # It signals each rank's whole group, with the workers.
@@ -163,10 +165,7 @@ class Timeouts:
         if hasattr(sys.modules["torch._C._distributed_c10d"], "ProcessGroupNCCL"):
             # It ends a process whose watchdog thread has stood still, as in a C++ stop.
             os.environ.setdefault("TORCH_NCCL_ENABLE_MONITORING", "0")
-        self._debugger.say_once(
-            f"The timeouts of process groups and their stores are lengthened to {_DAYS} days, "
-            "so that a stop does not end the job."
-        )
+        self._debugger.say_once(_GROUPS_NOTE)
 
     def _waits_for_key(self, original: Any) -> Any:
         def wait(*arguments: Any, **options: Any) -> Any:
@@ -179,7 +178,7 @@ class Timeouts:
                     is_timeout = "timeout" in text or "timed out" in text
                     if not (is_timeout and self._debugger.has_held(since)):
                         raise
-                self._debugger.say_once("A store's timeout is lengthened over every stop.")
+                self._debugger.say_once(_GROUPS_NOTE)
 
         return wait
 
@@ -197,7 +196,7 @@ class Timeouts:
                 arguments[_STORE_TIMEOUT] = _long()
             else:
                 options["timeout"] = _long()
-            self._debugger.say_once(f"A store's wait for its peers is lengthened to {_DAYS} days.")
+            self._debugger.say_once(_GROUPS_NOTE)
             original(*arguments, **options)
             given[0].set_timeout(timeout)
 

@@ -8,10 +8,6 @@ from torchdbg.session.events import Reason, State, Stopped
 from torchdbg.session.process import Process
 from torchdbg.session.session import Session
 
-# A step that has slept this long is taken to wait for a stopped process.
-_BLOCKED = 1.0
-_POLL = 0.2
-
 
 class StopQueue:
     def __init__(self, session: Session) -> None:
@@ -48,7 +44,7 @@ class StopQueue:
 
     def await_step(self, process: Process, tid: int) -> bool:
         """Wait while the others' stops queue up. Return False if it seems to wait for those."""
-        session, idleness = self._session, Idleness(process.pid, tid, _BLOCKED)
+        session, idleness = self._session, Idleness(process.pid, tid)
         while process.state is State.RUNNING and process.is_stepping:
             if session.main.state is State.GONE:
                 return True
@@ -60,6 +56,6 @@ class StopQueue:
             elif idleness.poll() and not (process.is_worker and process.doing):
                 return False
             else:
-                session.loop.run_once(_POLL)
+                session.loop.run_once(idleness.INTERVAL)
         session.wait(process)
         return True

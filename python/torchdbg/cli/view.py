@@ -133,9 +133,10 @@ class View:
                 say(text)
                 if text.endswith(" ..."):
                     tick()
-            case Evaluated(value):
+            case Evaluated(value, pid) if pid in self.session.processes:
                 self._make_room()
-                self.show_value(value, "The expression gave: ")
+                lines = ValueRenderer(self.session.processes[pid].read).lines(value)
+                say("The expression gave: ", "\n".join(lines))
             case Ended(pid, status) if pid == self.session.main.pid:
                 self.exit_status, self.is_done = status, True
             case Stopped():

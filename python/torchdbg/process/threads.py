@@ -17,11 +17,18 @@ def thread_names(pid: int) -> dict[int, str]:
 
 
 class Idleness:
-    """Tells when a thread has long been asleep, while its process has done next to nothing."""
+    """Tells when a thread has long been asleep, while its process has done next to nothing.
 
-    def __init__(self, pid: int, tid: int, seconds: float) -> None:
-        self._pid, self._tid, self._seconds = pid, tid, seconds
+    One long time.sleep() does not count, since it ends by itself.
+    """
+
+    # How often to poll, and how long the sleep must last.
+    INTERVAL, _SECONDS = 0.2, 1.0
+
+    def __init__(self, pid: int, tid: int) -> None:
+        self._pid, self._tid = pid, tid
         self._since: tuple[float, float] | None = None
+        self._switches = ""
 
     def poll(self) -> bool:
         now = time.monotonic()
@@ -31,9 +38,19 @@ class Idleness:
             return True  # The thread has ended.
         with contextlib.suppress(OSError):
             used = sum(map(int, _stat(f"/proc/{self._pid}/stat")[11:13])) / os.sysconf("SC_CLK_TCK")
-            if state == b"S" and self._since and used - self._since[1] < self._seconds / 10:
-                return now - self._since[0] >= self._seconds
+            is_asleep = state == b"S" and not self._naps()
+            if is_asleep and self._since and used - self._since[1] < self._SECONDS / 10:
+                return now - self._since[0] >= self._SECONDS
             self._since = now, used
+        return False
+
+    def _naps(self) -> bool:
+        """Whether it is in the same nanosleep as last time. A loop that polls is in another."""
+        task = Path(f"/proc/{self._pid}/task/{self._tid}")
+        with contextlib.suppress(OSError):
+            switches = (task / "status").read_text(errors="replace").partition("voluntary_")[2]
+            is_same, self._switches = switches == self._switches, switches
+            return is_same and "nanosleep" in (task / "wchan").read_text()
         return False
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
@@ -55,6 +55,7 @@ class Context:
     emit: Listener
     torch: Callable[[], TorchInstall]
     breakpoints_changed: Callable[[], None]
+    processes: Mapping[int, Process]
     loop: Loop = field(default_factory=Loop)
     breakpoints: Breakpoints = field(default_factory=Breakpoints)
     settings: Settings = field(default_factory=Settings)

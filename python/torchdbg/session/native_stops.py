@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from torchdbg.agent.plumbing import AGENT
 from torchdbg.errors import Cancelled, TorchdbgError
-from torchdbg.gdb.debugger import Halt, NativeFrame, Thread
+from torchdbg.gdb.debugger import FATAL_SIGNALS, Halt, NativeFrame, Thread
 from torchdbg.operators.calls import Activity
 from torchdbg.process.threads import is_ending
 from torchdbg.session.descent import Descent
@@ -39,6 +39,9 @@ class NativeStops:
         self._catch_traps: list[int] = []
         self._paused_tid = process.pid
         self._follows_user = False
+        # A fatal signal has come to our handler. On its way out it is raised again and again.
+        self.is_doomed = False
+        self._has_shown_crash = False
 
     @property
     def is_stepping(self) -> bool:
@@ -161,7 +164,11 @@ class NativeStops:
             # Or else the next operator would be blamed for what the user has written.
             process.placement.watches.hits(halt, activity)
         hits = () if is_quiet else self._count_and_log(halt, activity)
-        if halt.signal:
+        if halt.signal in FATAL_SIGNALS and self.is_doomed and self._has_shown_crash:
+            self.abandon_step()
+            process.native.resume()
+        elif halt.signal:
+            self._has_shown_crash |= halt.signal in FATAL_SIGNALS
             self.stop_at(Reason.SIGNAL, halt.thread, halt.top, detail=halt.signal)
         elif not is_quiet and (raised := process.placement.throws.error_at(halt)):
             self.stop_at(Reason.EXCEPTION, halt.thread, halt.top, raised=raised)

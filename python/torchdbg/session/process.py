@@ -85,6 +85,16 @@ class Process:
         """Whether the breakpoints are for it."""
         return not self.settings.narrowing or self.settings.narrowing.admits(self.record)
 
+    @property
+    def stopped_descendants(self) -> list["Process"]:
+        def descends(each: Process) -> bool:
+            parent = self.context.processes.get(record.parent) if (record := each.record) else None
+            return parent is not None and (parent is self or descends(parent))
+
+        return [
+            each for each in self.context.processes.values() if each.is_stopped and descends(each)
+        ]
+
     # State.
 
     @property

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from torchdbg import cancel
 from torchdbg.agent.exceptions import ENDS_PROCESS, PASSED
 from torchdbg.agent.plumbing import plumbing_kind
 from torchdbg.errors import TorchdbgError
 from torchdbg.process.channel import Message
+from torchdbg.process.threads import Idleness
 from torchdbg.session.agent import Agent
 from torchdbg.session.events import Catch, Logged, Raised, Reason, Returned, State, Stopped
 from torchdbg.stack.frames import Frame
@@ -106,7 +109,10 @@ class PythonStops:
         try:
             if parked.is_hidden:  # A Ctrl-C is hardly meant for our own work in some child.
                 process.context.loop.run_until(is_over, _HIDDEN_WORK)
-            process.context.wait(is_over, process)
+            if may_stop:
+                self._await_evaluation(is_over, parked.stop.tid)
+            else:
+                process.context.wait(is_over, process)
         finally:
             waiting = False
         if process.state is State.GONE:
@@ -116,6 +122,20 @@ class PythonStops:
         if "error" in replies[0]:
             raise TorchdbgError(replies[0]["error"])
         return replies[0]["value"]
+
+    def _await_evaluation(self, is_over: Callable[[], bool], tid: int) -> None:
+        """`next(iter(loader))` can reach a breakpoint in a worker, and wait for that for ever."""
+        process, context, start = self._process, self._process.context, time.monotonic()
+        idleness = Idleness(process.pid, tid)
+
+        def has_new_stop() -> bool:
+            return any(each.stop.when > start for each in process.stopped_descendants)
+
+        while not (is_over() or (has_new_stop() and idleness.poll())):
+            if cancel.take():
+                process.interrupt()
+            else:
+                context.loop.run_once(idleness.INTERVAL if has_new_stop() else None)
 
     def on_message(self, message: Message) -> None:
         if message["type"] != "stop":
@@ -191,7 +211,11 @@ class PythonStops:
         frame = raised.frames[0] if raised and raised.frames else _frame(message["frame"])
         calls = process.placement.watcher.activity(message["thread"]).calls
         detail = message.get("detail")
-        facts: dict[str, Any] = {"calls": calls, "raised": raised, "doing": message.get("doing") or process.doing}
+        facts: dict[str, Any] = {
+            "calls": calls,
+            "raised": raised,
+            "doing": message.get("doing") or process.doing,
+        }
         stop = Stopped(process.pid, reason, message["tid"], frame, hits, detail, **facts)
         parked = Parked(stop, message["thread"])
         self.parked.append(parked)

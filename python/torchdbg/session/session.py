@@ -21,6 +21,7 @@ from torchdbg.process.torch_install import TorchInstall
 from torchdbg.session.agent import Agent
 from torchdbg.session.breakpoints import Breakpoint, Elements, HitRule, PythonLine, Target
 from torchdbg.session.context import Context, Interruptible
+from torchdbg.session.crashes import Crashes
 from torchdbg.session.events import Ended, Event, Listener, Note, State
 from torchdbg.session.explainer import Explainer
 from torchdbg.session.lines import Lines
@@ -42,16 +43,19 @@ class Session:
 
     def __init__(self, interpreter: Interpreter, listener: Listener) -> None:
         machine.require_supported()
-        self.context = Context(interpreter, self._emit, lambda: self.torch, self._update_all)
+        self.processes: dict[int, Process] = {}
+        self.context = Context(
+            interpreter, self._emit, lambda: self.torch, self._update_all, self.processes
+        )
         self._listener = listener
         self.explainer = Explainer(self.context)
         self.loop = self.context.loop
         self.breakpoints = self.context.breakpoints
         self.settings = self.context.settings
-        self.processes: dict[int, Process] = {}
         self.script: Script | None = None
         self._pid = 0
         self._channel: Channel | None = None
+        self._crashes: Crashes | None = None
         self._launch: Launch | None = None
         self._connections: set[Connection] = set()
         self._said: set[str] = set()
@@ -82,6 +86,9 @@ class Session:
         self._prepare(source, script.training_script or script.path)
         records = self.context.records = Records()
         channel = self._channel = Channel(records.folder)
+        if use_gdb:
+            self._crashes = Crashes(records, self.processes)
+            self.loop.watch(self._crashes, self._crashes.on_readable)
         records.add_part("core", channel=str(channel.path))
         self.context.folder = records.folder
         self.explainer.open_tally(records.folder)
@@ -176,6 +183,8 @@ class Session:
             self._launch.wait()
         for connection in self._connections:
             connection.close()
+        if self._crashes:
+            self._crashes.close()
         if self._channel:
             self._channel.close()
         if self.context.records:

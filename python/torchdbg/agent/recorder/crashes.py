@@ -8,9 +8,11 @@ from .record import NOBODY
 
 
 def start(recorder: Recorder) -> None:
+    path = recorder.options.get("crash_file") or os.path.join(recorder.folder, JOURNAL)
+
     def catch() -> None:
         recorder.runtime.library.torchdbg_catch_crashes(
-            os.fsencode(os.path.join(recorder.folder, JOURNAL)),
+            os.fsencode(path),
             recorder.journal,
             recorder.options["debugger"],
             ctypes.byref(recorder.record),

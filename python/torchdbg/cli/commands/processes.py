@@ -16,7 +16,8 @@ def show_processes(view: View) -> None:
     for name, each in zip(names, processes, strict=True):
         mark = "*" if view.stop and each.pid == view.stop.pid else " "
         stop = each.stop if each.is_stopped else None
-        where = f" at {places.place(stop.frame)}" if stop and stop.frame else ""
+        frame = stop.frame if stop else None
+        where = f" at {places.place(frame) if frame.line else frame.function}" if frame else ""
         facts = filter(None, (each.state.value + where, stop.doing if stop else each.doing))
         say(f"{mark} pid {each.pid:<8} {name:<{max(map(len, names))}}  {', '.join(facts)}")
 

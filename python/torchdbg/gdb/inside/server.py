@@ -251,7 +251,19 @@ def break_at_line(file: str, line: int) -> int:
 
 @_request
 def set_condition(number: int, condition: str) -> None:
+    for name in set(re.findall(r"(?<![\w.>$:])[A-Za-z_]\w*(?!\w|\s*(?:\(|::))", condition)):
+        if _is_function_or_bare(name):
+            raise gdb.GdbError(f"{name} is more likely a variable of Python's")
     _breakpoints[number].condition = condition
+
+
+def _is_function_or_bare(name: str) -> bool:
+    """libc has an `index` and a `step`, with which gdb would find `index == 5` false for ever."""
+    try:
+        answer = gdb.execute(f"info address {name}", to_string=True)
+    except gdb.error:
+        return False
+    return "without debugging" in answer or "is a function" in answer
 
 
 @_request
