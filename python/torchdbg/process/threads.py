@@ -61,8 +61,12 @@ def _stat(path: str) -> list[bytes]:
 def is_ending(pid: int, patience: float = 0.5) -> bool:
     """Whether it has died, or does in a moment: gdb can fail on a process before it has gone."""
     deadline = time.monotonic() + patience
-    while os.path.exists(f"/proc/{pid}/exe"):
-        if time.monotonic() > deadline:
+    while time.monotonic() < deadline:
+        try:
+            os.readlink(f"/proc/{pid}/exe")
+        except PermissionError:
             return False
+        except OSError:
+            return True
         time.sleep(0.01)
-    return True
+    return False

@@ -138,7 +138,6 @@ class Placement:
 
     def _update(self) -> None:
         process, agent = self._process, self._process.agent
-        process.context.has_had_chosen |= process.is_chosen
         if agent:
             agent.update(
                 may_stop=process.settings.may_stop,

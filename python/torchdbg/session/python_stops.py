@@ -165,6 +165,7 @@ class PythonStops:
         process, settings = self._process, self._process.settings
         if parked not in self.parked:
             return  # It has ended meanwhile, or was let go.
+        process.context.has_had_chosen |= process.is_chosen
         try:
             if settings.may_stop and process.is_main and not first:
                 _ = process.native  # gdb has left if another Python was run in this one's place.
