@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+import overlaying
 from harness import PROGRAMS, at, batch, family, line_of, run, session, wait_until_gone
 
 WORKERS, RANKS = PROGRAMS / "workers.py", PROGRAMS / "ranks.py"
@@ -93,6 +94,40 @@ def test_a_worker_that_is_already_running_gets_new_breakpoints(new_torch):
     assert "[worker 1, index 7] Breakpoint 2, aten::flip" in result["cont"]
     assert "value 32" in result["p self"]
     assert (result.text.count("gave 144"), result.status) == (2, 0)
+
+
+@pytest.mark.slow
+def test_a_step_over_a_sleep_is_not_taken_for_a_wait(new_torch):
+    Path("main.py").write_text("import os, time\nos.fork()\ntime.sleep(3)\nprint('awake')\n")
+    prompt = session("--python", new_torch, "-b", "main.py:3", "main.py")
+    prompt.ask("c")
+    while prompt.ask("process").count("Python stop at") < 2:
+        pass
+    assert prompt.ask("next").split()[:2] == ["4", "print('awake')"]
+    prompt.finish()
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+def test_a_reloaded_file_runs_in_old_and_new_workers(old_torch, source, monkeypatch, tmp_path):
+    tree = overlaying.working_copy(source, tmp_path)
+    monkeypatch.setenv("TORCHDBG_CACHE", str(overlaying.empty_cache(old_torch, tmp_path)))
+    rest = (
+        "if __name__ == '__main__':\n"
+        "    old = DataLoader(Samples(), 8, num_workers=1, persistent_workers=True)\n"
+        "    list(old)\n"
+        "    breakpoint()\n"
+        "    new = DataLoader(Samples(), 8, num_workers=1, multiprocessing_context='spawn')\n"
+        "    print([int(batch.sum()) for each in (old, new) for batch in each])\n"
+    )
+    script = write_loader("value = int(torch.special.airy_ai(torch.zeros(1)))", rest)
+    prompt = session("--python", old_torch, "--source", tree, script)
+    prompt.ask("c")
+    kernel = tree / "aten/src/ATen/native/cpu/airy_ai.cpp"
+    overlaying.edit(kernel, "airy_ai_forward(x);", "airy_ai_forward(x) + 1;")
+    assert "reloaded airy_ai.cpp" in prompt.ask("reload")
+    prompt.send("continue")
+    assert "[8, 8]" in prompt.finish().text
 
 
 @pytest.mark.slow

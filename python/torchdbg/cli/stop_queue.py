@@ -3,7 +3,7 @@
 import weakref
 
 from torchdbg import cancel
-from torchdbg.process.threads import Idleness
+from torchdbg.process.idleness import Idleness
 from torchdbg.session.events import Reason, State, Stopped
 from torchdbg.session.process import Process
 from torchdbg.session.session import Session

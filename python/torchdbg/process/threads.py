@@ -5,9 +5,16 @@ import os
 import time
 from pathlib import Path
 
+from torchdbg import cancel
+from torchdbg.process.core_file import Dumped
+
+_PATIENCE = 1.0
+
 
 def thread_names(pid: int) -> dict[int, str]:
     """By their ids. Empty once the process has gone."""
+    if isinstance(pid, Dumped):
+        return dict.fromkeys(pid.core.notes.tids, "")
     found = {}
     with contextlib.suppress(OSError):
         for task in Path(f"/proc/{pid}/task").iterdir():
@@ -16,46 +23,25 @@ def thread_names(pid: int) -> dict[int, str]:
     return found
 
 
-class Idleness:
-    """Tells when a thread has long been asleep, while its process has done next to nothing.
+def blocked_thread(pid: int) -> int | None:
+    """One that stays in a wait which no signal ends. A debugger would wait for it just as long."""
+    if isinstance(pid, Dumped):
+        return None
+    suspects, deadline = list(thread_names(pid)), time.monotonic() + _PATIENCE
+    while suspects := [tid for tid in suspects if _is_blocked(pid, tid)]:
+        if time.monotonic() > deadline:
+            return suspects[0]
+        cancel.check()
+        time.sleep(0.005)
+    return None
 
-    One long time.sleep() does not count, since it ends by itself.
-    """
 
-    # How often to poll, and how long the sleep must last.
-    INTERVAL, _SECONDS = 0.2, 1.0
-
-    def __init__(self, pid: int, tid: int) -> None:
-        self._pid, self._tid = pid, tid
-        self._since: tuple[float, float] | None = None
-        self._switches = ""
-
-    def poll(self) -> bool:
-        now = time.monotonic()
-        try:
-            state = _stat(f"/proc/{self._pid}/task/{self._tid}/stat")[0]
-        except OSError:
-            return True  # The thread has ended.
-        with contextlib.suppress(OSError):
-            used = sum(map(int, _stat(f"/proc/{self._pid}/stat")[11:13])) / os.sysconf("SC_CLK_TCK")
-            is_asleep = state == b"S" and not self._naps()
-            if is_asleep and self._since and used - self._since[1] < self._SECONDS / 10:
-                return now - self._since[0] >= self._SECONDS
-            self._since = now, used
+def _is_blocked(pid: int, tid: int) -> bool:
+    try:
+        fields = Path(f"/proc/{pid}/task/{tid}/stat").read_bytes().rpartition(b") ")[2]
+    except OSError:
         return False
-
-    def _naps(self) -> bool:
-        """Whether it is in the same nanosleep as last time. A loop that polls is in another."""
-        task = Path(f"/proc/{self._pid}/task/{self._tid}")
-        with contextlib.suppress(OSError):
-            switches = (task / "status").read_text(errors="replace").partition("voluntary_")[2]
-            is_same, self._switches = switches == self._switches, switches
-            return is_same and "nanosleep" in (task / "wchan").read_text()
-        return False
-
-
-def _stat(path: str) -> list[bytes]:
-    return Path(path).read_bytes().rpartition(b")")[2].split()
+    return fields.startswith(b"D")
 
 
 def is_ending(pid: int, patience: float = 0.5) -> bool:

@@ -13,7 +13,7 @@ from torchdbg.agent.exceptions import ENDS_PROCESS, PASSED
 from torchdbg.agent.plumbing import plumbing_kind
 from torchdbg.errors import TorchdbgError
 from torchdbg.process.channel import Message
-from torchdbg.process.threads import Idleness
+from torchdbg.process.idleness import Idleness
 from torchdbg.session.agent import Agent
 from torchdbg.session.events import Catch, Logged, Raised, Reason, Returned, State, Stopped
 from torchdbg.stack.frames import Frame

@@ -13,6 +13,7 @@ from torchdbg.errors import TorchdbgError
 from torchdbg.gdb.mi import find_gdb
 from torchdbg.process import ptrace
 from torchdbg.process.channel import Channel, Connection, Message
+from torchdbg.process.core_file import require_live
 from torchdbg.process.interpreter import Interpreter
 from torchdbg.process.launch import Launch, Script, Streams
 from torchdbg.process.memory import Modules
@@ -203,6 +204,7 @@ class Session:
         pid: int | None = None,
     ) -> Breakpoint:
         """`pid` is the process whose libraries are searched, if not the main one."""
+        require_live(self.main.pid)
         if self.main.state is State.GONE:
             raise TorchdbgError(f"pid {self.main.pid} has ended")
         if self.main.agent is None and (location.file or "").endswith(".py"):
@@ -217,6 +219,7 @@ class Session:
 
     def add_watch(self, expression: str, value: Value, pid: int) -> Breakpoint:
         """`value` is what the expression gave in that process, which alone is watched."""
+        require_live(self.main.pid)
         return self._add(elements_of(expression, value, pid))
 
     def _add(self, target: Target, **how: Any) -> Breakpoint:
