@@ -209,6 +209,7 @@ def test_a_job_outlives_a_stop_longer_than_its_timeout(old_torch, linear_line):
     assert (result["continue"].count(" has 30.0"), result.status) == (2, 0)
 
 
+@pytest.mark.slow
 def test_a_step_that_waits_for_another_rank_leads_there(new_torch):
     breaks = ("-b", at(RANKS, "group=pair"))
     prompt = session("--python", new_torch, *breaks, RANKS, "fail")

@@ -104,7 +104,7 @@ def _attach(adapter: Adapter, arguments: Arguments) -> None:
         if type(wanted) not in (int, str) or not wanted:
             raise UsageError('give "processId": a pid, or the name of a running script')
         _enter(arguments.get("cwd", str))
-        pid = finder.find_process(check_text("processId", str(wanted)))
+        pid = finder.find_process(check_text("processId", str(wanted)), '"processId"')
         if obstacle := ptrace.obstacle(pid):
             raise TorchdbgError(obstacle)
         is_named = arguments.get("python", str)

@@ -16,7 +16,6 @@ PHRASES = {
     "`!importlib.reload(module)`": "`importlib.reload(module)`",
     "use `torchdbg attach SCRIPT`": "launch the script instead",
     "Start it with `torchdbg attach SCRIPT`": "Launch it instead",
-    "Give --pid one of": 'Give "processId" one of',
     "interpreter with --python PATH": 'interpreter as "python"',
     "interpreter with --python": 'interpreter as "python"',
     "Name another with --python": 'Name another as "python"',
