@@ -1,6 +1,7 @@
 """A process's threads, seen without stopping it."""
 
 import contextlib
+import os
 import time
 from pathlib import Path
 
@@ -41,3 +42,17 @@ def _is_blocked(pid: int, tid: int) -> bool:
     except OSError:
         return False
     return fields.startswith(b"D")
+
+
+def is_ending(pid: int, patience: float = 0.5) -> bool:
+    """Whether it has died, or does in a moment: gdb can fail on a process before it has gone."""
+    deadline = time.monotonic() + patience
+    while time.monotonic() < deadline:
+        try:
+            os.readlink(f"/proc/{pid}/exe")
+        except PermissionError:
+            return False
+        except OSError:
+            return True
+        time.sleep(0.01)
+    return False

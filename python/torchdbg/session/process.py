@@ -2,6 +2,7 @@
 
 import re
 
+from torchdbg.agent.recorder.record import NOBODY, Record
 from torchdbg.errors import TorchdbgError
 from torchdbg.process.core_file import require_live
 from torchdbg.session.agent import Agent
@@ -54,6 +55,51 @@ class Process:
         self.inspector = Inspector(self)
         self.values = Values(self, self.inspector)
 
+    # Who it is. A process learns its role a little after it starts.
+
+    @property
+    def record(self) -> Record | None:
+        return self.context.records.of(self.pid) if self.context.records else None
+
+    @property
+    def role(self) -> str:
+        """Such as "worker 2" or "rank 1", if it has one."""
+        record = self.record
+        return (record.label if record else "") or (self.agent.helper if self.agent else "")
+
+    @property
+    def label(self) -> str:
+        return self.role or ("main" if self.is_main else f"pid {self.pid}")
+
+    @property
+    def doing(self) -> str:
+        return record.doing if (record := self.record) else ""
+
+    @property
+    def is_rank(self) -> bool:
+        record = self.record
+        return bool(record and record.is_rank and record.worker == NOBODY)
+
+    @property
+    def is_worker(self) -> bool:
+        record = self.record
+        return bool(record and record.worker != NOBODY)
+
+    @property
+    def is_chosen(self) -> bool:
+        """Whether the breakpoints are for it."""
+        return not self.settings.narrowing or self.settings.narrowing.admits(self.record)
+
+    @property
+    def stopped_descendants(self) -> list["Process"]:
+        def descends(each: Process) -> bool:
+            parent = self.context.processes.get(record.parent) if (record := each.record) else None
+            return parent is not None and (parent is self or descends(parent))
+
+        return [
+            each for each in self.context.processes.values() if each.is_stopped and descends(each)
+        ]
+
     # State.
 
     @property
@@ -70,6 +116,10 @@ class Process:
     @property
     def is_stopped(self) -> bool:
         return self.state in (State.PYTHON_STOP, State.NATIVE_STOP)
+
+    @property
+    def is_stepping(self) -> bool:
+        return self.native_stops.is_stepping or bool(self.agent and self.agent.step_mode)
 
     @property
     def stop(self) -> Stopped:
@@ -89,10 +139,11 @@ class Process:
         return self.inspector.read(address, size)
 
     def note(self, text: str) -> None:
-        self.context.emit(Note(text))
+        self.context.emit(Note(text if self.is_main else f"[{self.label}] {text}"))
 
     def announce(self) -> None:
         """Tell of the present stop, once. It may be an outer one that has come back into view."""
+        self.context.holds.note(self.pid)
         if not self.is_stopped:
             self._announced = None
         elif self.stop is not self._announced:
@@ -205,7 +256,7 @@ class Process:
         """Let every stop go, and have no more."""
         self.drop_gdb()
         if self.agent:
-            self.agent.update(breakpoints=[], catches=[], step=None)
+            self.agent.update(breakpoints=[], catches=[], step=None, may_stop=False)
         while self.python_stops.parked:
             self.python_stops.resume()
 
@@ -214,4 +265,5 @@ class Process:
             self.drop_agent()
             self.drop_gdb(has_same_program=False)
             self._gone = True
+            self.context.holds.forget(self.pid)
             self.context.emit(Ended(self.pid, status))
