@@ -4,6 +4,8 @@ import os
 
 AGENT_FOLDER = os.path.dirname(os.path.abspath(__file__)) + os.sep
 EVALUATION_FILE = "<torchdbg>"
+# The kind of our own frames.
+AGENT = "torchdbg"
 
 # A PyTorch that is installed in place is known by its own folders.
 _LIBRARY_FOLDERS = (
@@ -24,7 +26,7 @@ def is_users(file: str) -> bool:
 
 def plumbing_kind(file: str, function: str) -> str | None:
     if file.startswith(AGENT_FOLDER):
-        return "torchdbg"
+        return AGENT
     if file.startswith("<frozen importlib"):
         return "import"
     if file == "<frozen runpy>" or file.endswith("/runpy.py"):

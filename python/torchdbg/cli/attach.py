@@ -23,7 +23,9 @@ from torchdbg.process.records import Records
 from torchdbg.process.repeating import add_seed
 from torchdbg.process.terminal import Terminal
 from torchdbg.session import cores
+from torchdbg.session.events import Catch
 from torchdbg.session.locations import parse_location
+from torchdbg.session.narrowing import Narrowing
 
 PROMPT = "(torchdbg) "
 
@@ -36,6 +38,7 @@ class Options:
     source: Path | None
     python: str | None
     optimised: bool
+    narrowing: Narrowing
     sample: int | None = None
     serial: bool = False
     seed: int | None = None
@@ -109,6 +112,8 @@ def launched(script: Script, options: Options, use_gdb: bool) -> Iterator[View]:
         signal.signal(signal.SIGWINCH, lambda *_: terminal.copy_size())
         session = view.session
         session.equip = functools.partial(_equip, options)
+        session.settings.narrowing = options.narrowing
+        session.settings.catches = frozenset([Catch.UNCAUGHT] * use_gdb)
         session.launch(script, terminal.streams, options.source, use_gdb)
         torch = session.torch
         debug_info = "with" if torch.main_library.has_debug_info else "no"

@@ -101,6 +101,22 @@ class _RunsScript(click.Command):
 @_seed_option
 @click.option("--pid", metavar="PID_OR_NAME", help="Attach to a running process or script.")
 @click.option("--core", metavar="FILE", type=click.Path(path_type=Path), help="Open a core file.")
+@click.option(
+    "--rank",
+    "ranks",
+    type=click.IntRange(0),
+    metavar="N",
+    multiple=True,
+    help="Have breakpoints only in this rank and its workers.",
+)
+@click.option(
+    "--worker",
+    "workers",
+    type=click.IntRange(0),
+    metavar="N",
+    multiple=True,
+    help="Have breakpoints only in this worker of each DataLoader.",
+)
 @_source_option
 @_python_option
 @_module_option
@@ -116,6 +132,8 @@ def attach(
     seed: int | None,
     pid: str | None,
     core: Path | None,
+    ranks: tuple[int, ...],
+    workers: tuple[int, ...],
     source: Path | None,
     python: str | None,
     module: str | None,
@@ -134,12 +152,16 @@ def attach(
         raise UsageError("--sample, --serial and --seed are for a script that torchdbg starts")
     if wait and sample is not None:
         raise UsageError("--wait leaves the stops to another debugger: drop --sample")
+    if (ranks or workers) and (wait or not (words or module)):
+        raise UsageError("--rank and --worker need a script that torchdbg starts, without --wait")
 
     from torchdbg.cli import attach as command
     from torchdbg.process.launch import Script
+    from torchdbg.session.narrowing import Narrowing
 
+    narrowing = Narrowing(ranks, workers)
     options = command.Options(
-        locations, commands, batch, source, python, optimised, sample, serial, seed
+        locations, commands, batch, source, python, optimised, narrowing, sample, serial, seed
     )
     if pid is not None:
         return command.debug_process(pid, options)
