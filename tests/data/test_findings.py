@@ -24,6 +24,7 @@ EXPECTED = {
     "Flat": (NAN, ["zero spread"], {"indices": [7], "key": 0, "transform": "standardize"}),
     "Spectra": (NAN, ["silence"], {"index": 70, "key": "level", "transform": "decibels"}),
     "Late": (NAN, ["negative"], {"index": 150, "transform": "root"}),
+    "InPlace": (NAN, ["overwrites"], {"index": 77}),
     "Prices": (NAN, ["a missing price"], {"index": 2, "key": 1}),
     "Remote": ("slow-sample", ["stalls"], {"indices": [4], "transform": "download"}),
     "Busy": ("slow-sample", ["spins"], {"indices": [14], "transform": "Spin"}),
@@ -73,6 +74,7 @@ def test_each_fault_is_named(python):
     ]
     assert "index 4 (index 3 of Labelled)" in about(outcome, "Behind").first["summary"]
     assert "index 9 of Batched" in about(outcome, "Batched").first["summary"]
+    assert "or from halve and <lambda>, whose" in about(outcome, "InPlace").first["summary"]
     # A step that makes too many calls runs untraced, and the next is followed again.
     assert table(about(outcome, "Busy").first, "The steps")[-1][0].strip() == "halve"
     assert "waiting in download" in about(outcome, "Remote").first["summary"]

@@ -51,7 +51,7 @@ class Quote:
 @dataclass(frozen=True)
 class Picture:
     title: str
-    png: bytes
+    png: bytes = field(repr=False)
 
 
 Exhibit = Frames | Table | Bars | Quote | Picture

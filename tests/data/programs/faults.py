@@ -221,6 +221,16 @@ def halve(x):
     return x / 2
 
 
+class InPlace(Dataset):
+    transform = Compose(halve, lambda x: x.log_(), lambda x: x.mul_(2))  # overwrites
+
+    def __len__(self):
+        return 100
+
+    def __getitem__(self, i):
+        return self.transform(torch.tensor([5.0, i != 77]))
+
+
 class Prices(Sixteen):
     def __getitem__(self, i):
         return torch.ones(2), float("nan" if i == 2 else i)  # a missing price
@@ -393,6 +403,7 @@ if __name__ == "__main__":
     consume(Flat(), shuffle=True)
     consume(Spectra(), num_workers=0)
     consume(Late(), num_workers=0)
+    consume(InPlace(), num_workers=0)
     consume(Prices(), num_workers=0)
     consume(Remote())
     consume(Busy(), num_workers=0)

@@ -133,7 +133,7 @@ class Crowded(Sixteen):
     def __getitem__(self, i):
         end = time.thread_time() + 0.02 * (i == 9)
         while time.thread_time() < end:
-            os.sched_yield()
+            pass
         return i
 
 
@@ -143,7 +143,7 @@ def crowded():
     done = multiprocessing.Event()
     rival = multiprocessing.Process(target=spin, args=[done])
     rival.start()
-    loader = DataLoader(Crowded(), 16, num_workers=1, worker_init_fn=lambda _: os.nice(10))
+    loader = DataLoader(Crowded(), 16, num_workers=1, worker_init_fn=lambda _: os.nice(9))
     list(loader)
     done.set()
     rival.join()

@@ -85,17 +85,18 @@ def _resizes_in_place(code: CodeType) -> bool:
 class Function:
     """What is worked out once for each code object."""
 
-    __slots__ = ("code", "is_fragile", "is_method", "misses", "parameters", "role", "starred")
+    __slots__ = ("code", "is_fragile", "misses", "parameters", "receiver", "role", "starred")
 
     def __init__(self, code: CodeType) -> None:
         self.code = code
         self.role = _role(code)
         self.is_fragile = _resizes_in_place(code)
         names = code.co_varnames[: code.co_argcount]
-        self.is_method = names[:1] == ("self",)
+        is_special = code.co_name in ("__call__", *ACCESSES)
+        self.receiver = names[0] if names and (names[0] == "self" or is_special) else None
         # What a generator was given is not what it is working on.
         takes = not code.co_flags & _GENERATOR
-        self.parameters = names[self.is_method :][:4] if takes else ()
+        self.parameters = names[bool(self.receiver) :][:4] if takes else ()
         has_star = takes and code.co_flags & _STARRED
         self.starred = has_star and code.co_varnames[code.co_argcount + code.co_kwonlyargcount]
         # The calls of it that were no steps, or None once one was.

@@ -34,7 +34,7 @@ class Step:
     frame: FrameType | None
     # The type of its `self`.
     owner: type | None = None
-    is_dataset = False
+    is_dataset = is_in_hook = False
     # Whether the library functions that it calls are steps too.
     leads = True
     # For a library's step, its caller's line. And the line at which it ended.
@@ -89,8 +89,8 @@ class Trail:
         if len(steps) > _MOST_REPEATS and not self._has_room(function):
             return None
         step, variables, owner = Step(), frame.f_locals, None
-        if function.is_method:
-            owner = variables.get("self")
+        if function.receiver:
+            owner = variables.get(function.receiver)
             step.owner = type(owner)
             if function.code.co_name in ACCESSES:
                 step.is_dataset = not parent or _is_dataset(owner)
@@ -195,7 +195,9 @@ class Trail:
     def _call(self, hook: Hook, step: Step, *values: Any) -> None:
         if not step.is_dataset:
             started = _now()
+            step.is_in_hook = True
             hook(step, self.index, *values)
+            step.is_in_hook = False
             self.spent += _now() - started
 
     def part(self, index: Any) -> "Trail":
@@ -232,6 +234,7 @@ class Trail:
             "input": list(fields((ARGUMENTS, None, None, step.input))),
             "output": list(fields(step.output)) if has_output else [],
             "raised": step.output is RAISED,
+            "hook_raised": step.is_in_hook,
             "seconds": step.ended - step.started,
             "spoilt_input": finite.is_spoilt(step.input_floats, as_argument=True),
             "spoilt_output": finite.is_spoilt(step.output_floats),

@@ -17,6 +17,8 @@ def findings(seen: Seen) -> Iterator[Finding]:
 
 def _failed(trail: Trail, entry: Entry) -> Step | None:
     """The innermost step that the error left. Another may have raised one that was caught."""
+    if hooked := [each for each in trail.steps if each.facts["hook_raised"]]:
+        return hooked[0]
     passed = {(each["file"], each["line"]) for each in entry["frames"]}
     files = {file for file, _ in passed}
     failed, steps = None, trail.roots
@@ -55,15 +57,17 @@ def _finding(seen: Seen, group: list[Entry]) -> Finding:
     raised = [Location(e["file"], e["line"], "raises") for e in (own or entry["frames"])[-1:]]
     # Within a function of the user's, a library's is only an operation.
     while failed and failed.parent and failed.parent.facts["is_own"] and not failed.facts["is_own"]:
-        if failed.name[:1].isupper() and "." not in failed.name:
+        if failed.facts["hook_raised"] or (failed.name[:1].isupper() and "." not in failed.name):
             break
         failed = failed.parent
-    if failed and not failed.facts["is_own"]:
+    is_hook = bool(failed and failed.facts["hook_raised"])
+    if failed and (is_hook or not failed.facts["is_own"]):
         raised = places(failed, loader, "raises") + raised[: len(own)]
     who = failed.name if failed else loader.name
     given = failed.given if failed else ""
+    place = "".join(f" ({each})" for each in raised[:1])
     summary = (
-        f"{trail.name(entry)}: {who}{''.join(f' ({each})' for each in raised[:1])}"
+        f"{trail.name(entry)}: {'a hook around ' * is_hook}{who}{place}"
         f"{f', given {given},' * bool(given)} raised {headline(entry)}."
     )
     advice = f"Mend or leave out that sample, or make {who} accept it."

@@ -62,7 +62,7 @@ def grouped(entries: Iterable[Any], key: Callable[[Any], Hashable]) -> list[list
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("es" if noun.endswith("ch") else "s") * (count != 1)
+    return f"{count:,} {noun}" + ("es" if noun.endswith("tch") else "s") * (count != 1)
 
 
 def listed(words: Iterable[object]) -> str:

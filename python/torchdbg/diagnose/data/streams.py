@@ -76,6 +76,8 @@ def _repeats(one: _Stream, other: _Stream, key: Key) -> bool:
         )
     # It knows of workers. What comes out twice may well have been there twice.
     knows_both = {"id", "num_workers"} <= asked or "dataset" in asked
+    if not (key or knows_both) and is_same and is_distinct:
+        return True
     return not key and is_telling and share > 0.2 and (share < 1 or not knows_both)
 
 
