@@ -1,6 +1,7 @@
 #include "torch.h"
 
 #include <dlfcn.h>
+#include <link.h>
 
 #include <algorithm>
 
@@ -9,7 +10,16 @@ namespace torchdbg {
 Torch torch;
 
 bool Torch::find() {
-  library = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
+  // Debian's has a version after its name.
+  const char* path = nullptr;
+  dl_iterate_phdr(
+      [](dl_phdr_info* each, size_t, void* found) -> int {
+        if (!std::strstr(each->dlpi_name, "/libtorch_cpu.so")) return 0;
+        *static_cast<const char**>(found) = each->dlpi_name;
+        return 1;
+      },
+      &path);
+  library = path ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
   const auto get = [this](auto& slot, const char* symbol) {
     slot = reinterpret_cast<std::remove_reference_t<decltype(slot)>>(dlsym(library, symbol));
     return slot != nullptr;

@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pexpect
+import psutil
 import pytest
 
 import harness
@@ -18,6 +20,16 @@ def test_a_healthy_script_keeps_its_streams_and_its_status():
     Path("main.py").write_text("import sys\nprint(input(), sys.argv[1:])\nsys.exit(3)\n")
     done = harness.run("run", "--python", sys.executable, "main.py", "--hang", stdin="typed\n")
     assert (done.status, done.text) == (3, "typed ['--hang']\n")
+
+
+def test_what_a_script_leaves_running_on_a_terminal_stays():
+    Path("main.py").write_text("import subprocess as s\nprint(s.Popen(['sleep', '1000']).pid)\n")
+    command = ["run", "--python", sys.executable, "main.py"]
+    terminal = pexpect.spawn(str(harness.TORCHDBG), command, encoding="utf-8")
+    child = psutil.Process(int(terminal.read()))
+    terminal.close()
+    assert child.status() != psutil.STATUS_ZOMBIE
+    child.kill()
 
 
 def test_json_is_alone_on_stdout():

@@ -37,13 +37,39 @@ def test_a_pools_exception_is_told_where_it_was_raised():
     assert outcome.first["process"].startswith("process ")
 
 
+def test_of_a_pools_like_errors_the_fatal_one_is_told():
+    assert running.run("faults.py", "same_twice").names("divides again")
+
+
+def test_an_exception_behind_sys_exit_comes_before_a_commands():
+    outcome = running.run("faults.py", "prints_and_exits")
+    assert outcome.names("divides")
+
+
+def test_a_crash_comes_before_the_stall_that_it_causes():
+    outcome = running.run("faults.py", "crash_in_pool", hang=0.5)
+    assert (outcome.status, outcome.kinds) == (124, ["crash", "stall"])
+
+
+@slow
+def test_a_crash_in_an_openmp_thread_has_its_masters_line(new_torch):
+    outcome = running.run("workers.py", "cut_under_openmp", python=new_torch)
+    assert outcome.names("sums the file")
+    assert outcome.first["fault"] == "mapped-file"
+
+
+@slow
+def test_of_a_workers_like_errors_the_fatal_one_is_told(new_torch):
+    assert running.run("workers.py", "skips_one", python=new_torch).first["index"] == 3
+
+
 def test_an_exception_that_only_ends_a_thread_is_told():
     outcome = running.run("faults.py", "in_thread")
     assert (outcome.status, outcome.kinds) == (0, ["exception"])
     assert "in a thread of the main process" in outcome.first["summary"]
 
 
-@pytest.mark.parametrize("scenario", ["handled", "terminated"])
+@pytest.mark.parametrize("scenario", ["handled", "terminated", "unchanged"])
 def test_what_a_script_deals_with_is_no_finding(scenario):
     outcome = running.run("faults.py", scenario)
     assert (outcome.status, outcome.kinds, outcome.text) == (0, [], "")
@@ -95,7 +121,12 @@ def check_kill(outcome, mark):
 
 
 @pytest.mark.parametrize(
-    ("scenario", "status", "mark"), [("cache", 137, "caches it"), ("remembered", 1, "remembers it")]
+    ("scenario", "status", "mark"),
+    [
+        ("cache", 137, "caches it"),
+        ("remembered", 1, "remembers it"),
+        pytest.param("watchdog", 1, "caches it", marks=slow),
+    ],
 )
 def test_a_kill_names_the_line_that_kept_the_memory(scenario, status, mark):
     outcome = running.run("faults.py", scenario)
@@ -126,7 +157,11 @@ def test_a_worker_that_exits_is_named(new_torch):
 
 @pytest.mark.parametrize(
     ("how", "status", "mark"),
-    [("pool", 124, "starts a pool"), ("executor", 1, "starts an executor")],
+    [
+        ("pool", 124, "starts a pool"),
+        ("executor", 1, "starts an executor"),
+        ("method", 1, "sets the method"),
+    ],
 )
 def test_a_missing_main_guard(how, status, mark):
     outcome = running.run("unguarded.py", how, hang=1)

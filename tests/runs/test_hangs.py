@@ -40,6 +40,18 @@ def hang(scenario, program="threads.py", **options):
         ),
         ("mutex_at_fork", "lock-held-at-fork", ["child wants the mutex"], "thread hold"),
         ("own_lock_at_fork", "lock-held-at-fork", ["child logs", "forker holds it"], "itself"),
+        (
+            "hidden_lock_at_fork",
+            "lock-held-at-fork",
+            ["the helper waits", "holder goes through the helper"],
+            "thread hold",
+        ),
+        (
+            "buffer_at_fork",
+            "lock-held-at-fork",
+            ["wants the buffer's lock", "holds the buffer's lock"],
+            "probably",
+        ),
         ("pool_at_fork", "thread-lost-at-fork", ["child uses the pool", "forks"], "decoder"),
         ("empty_queue", "stall", ["nobody puts"], "an item from a queue"),
         ("silent_server", "stall", ["no reply comes"], "connection to 127.0.0.1"),
@@ -76,7 +88,16 @@ def test_openmp_after_a_fork(new_torch, scenario, marks):
     assert {"c++", "python"} == {language for language, _ in outcome.frames()}
 
 
-@pytest.mark.parametrize("scenario", ["computes", "sleeps", "waits_for_a_slow_holder"])
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        "computes",
+        "sleeps",
+        "waits_for_a_slow_holder",
+        pytest.param("signals_with_locks", marks=slow),
+        pytest.param("sleeps_in_pools", marks=slow),
+    ],
+)
 def test_long_work_is_no_hang(scenario):
     outcome = running.run("threads.py", scenario, hang=0.5)
     assert (outcome.status, outcome.kinds) == (0, [])

@@ -1,5 +1,9 @@
+import os
+import socket
+
 import pytest
 
+import harness
 import running
 
 slow = pytest.mark.slow
@@ -26,13 +30,33 @@ def test_ranks_in_different_collectives(new_torch, scenario, marks):
     assert "rank 1" in outcome.first["summary"]
 
 
-def test_a_ranks_exception_is_told_without_its_echoes(old_torch):
-    outcome = running.run("ranks.py", "raises", python=old_torch)
+@pytest.mark.parametrize(
+    ("scenario", "mark"),
+    [("raises", "raises"), pytest.param("misuses", "gives a number", marks=slow)],
+)
+def test_a_ranks_exception_is_told_without_its_echoes(old_torch, scenario, mark):
+    outcome = running.run("ranks.py", scenario, python=old_torch)
     assert outcome.kinds == ["exception"]
-    assert outcome.names("raises")
+    assert outcome.names(mark)
     assert outcome.first["process"] == "rank 1"
 
 
 def test_a_slow_rank_is_no_hang(new_torch):
     outcome = running.run("ranks.py", "slow", python=new_torch, hang=0.5)
     assert (outcome.status, outcome.kinds) == (0, [])
+
+
+@slow
+def test_a_rank_of_another_launcher_is_waited_for(new_torch):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        place = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free.getsockname()[1])}
+    first, second = (
+        harness.Piped(
+            harness.TORCHDBG,
+            *running.words("ranks.py", "waits", python=new_torch, hang=1, report=f"{rank}.json"),
+            env=os.environ | place | {"RANK": str(rank), "WORLD_SIZE": "2"},
+        )
+        for rank in range(2)
+    )
+    first.expect("it is left to run")
+    assert (second.finish().status, first.finish().status) == (0, 0)

@@ -1,6 +1,7 @@
 """Python exceptions as stops: hearing of those that nothing has caught, and describing them."""
 
 import functools
+import os
 import sys
 from collections.abc import Callable
 from types import FrameType, ModuleType, TracebackType
@@ -13,6 +14,9 @@ from .texts import message_of
 
 # The fates of an exception. A worker passes it to its parent, which may well catch it.
 ENDS_PROCESS, ENDS_THREAD, PASSED = "process", "thread", "passed"
+# It was being handled as the process began to leave, which may be all that is ever heard of it.
+LEAVING = "leaving"
+SENDER = "_torchdbg_sender"
 
 _LONGEST_TEXT = 20_000
 # What workers put an exception in, to send it.
@@ -67,6 +71,8 @@ class Uncaught:
         self._runtime = runtime
         self._imports = imports
         self._listeners: list[Callable[[BaseException, str], None]] = []
+        # How many this process has passed on.
+        self.passed = 0
         # Told when a child of multiprocessing calls sys.exit().
         self.on_exit: list[Callable[[SystemExit], None]] = []
 
@@ -107,7 +113,13 @@ class Uncaught:
 
         @functools.wraps(original)
         def _bootstrap(child: Any, *arguments: Any, **options: Any) -> Any:
-            child.run = self.reporting(child.run)
+            run = self.reporting(child.run)
+
+            def run_once() -> None:
+                del child.run  # The object may yet be pickled, for a child of its own.
+                run()
+
+            child.run = run_once
             return original(child, *arguments, **options)
 
         process.BaseProcess._bootstrap = _bootstrap
@@ -118,8 +130,11 @@ class Uncaught:
 
         @functools.wraps(original)
         def __init__(*arguments: Any, **options: Any) -> None:
+            self.passed += 1
             self._tell(sys.exc_info()[1], PASSED)
             original(*arguments, **options)
+            # torch's arrives whole, and so tells which of a worker's errors is being raised.
+            vars(arguments[0])[SENDER] = os.getpid(), self.passed
 
         carrier.__init__ = __init__
 

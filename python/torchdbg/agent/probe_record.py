@@ -36,7 +36,8 @@ _SAMPLES: dict[str, tuple[str, Any]] = {
 
 _Start = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
 _End = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
-_library = ctypes.CDLL("libtorch_cpu.so", os.RTLD_NOLOAD)
+# Its symbols include those of the libraries that it needs, whatever their files are called.
+_library = ctypes.CDLL(torch._C.__file__, os.RTLD_NOLOAD)
 
 
 class _Callback(ctypes.Structure):

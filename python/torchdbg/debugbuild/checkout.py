@@ -129,8 +129,15 @@ class Checkout:
         path = self.root / "requirements.txt"
         return path if path.is_file() else None
 
+    @property
+    def requirements_text(self) -> str:
+        """With that of the files that it includes."""
+        text = self._text("requirements.txt")
+        included = re.findall(r"(?m)^(?:-r|--requirement)[ =]+(\S+)", text)
+        return "\n".join([text, *map(self._text, included)])
+
     def requires(self, package: str) -> bool:
-        listed = (*self.build_requirements, *self._text("requirements.txt").splitlines())
+        listed = (*self.build_requirements, *self.requirements_text.splitlines())
         return package in map(requirement_name, listed)
 
     @functools.cached_property

@@ -39,8 +39,7 @@ def _make_environment(plan: Plan, runner: Runner) -> None:
         home.put(venv=None, requirements=None, options=None)
         runner.run("making the environment", plan.venv_command, home.folder, environment)
         home.put(venv=plan.venv_command)
-    file = plan.checkout.requirements_file
-    wanted = [*plan.requirements_command, file.read_text(errors="replace") if file else ""]
+    wanted = [*plan.requirements_command, plan.checkout.requirements_text]
     if home.get("requirements") != wanted:
         runner.display.say("installing what the build requires")
         runner.run("installing the requirements", plan.requirements_command, root, environment)
@@ -99,5 +98,7 @@ def _index(plan: Plan, runner: Runner, torch: TorchInstall) -> None:
             draft.replace(library)
         except StepFailed:
             runner.display.say(f"that failed, so gdb will be slower to start. See {plan.home.log}")
+        except OSError as error:
+            runner.display.say(f"that failed ({error.strerror}), so gdb will be slower to start")
         finally:
             draft.unlink(missing_ok=True)

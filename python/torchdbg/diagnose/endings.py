@@ -3,7 +3,7 @@
 import signal
 from collections.abc import Iterator
 
-from torchdbg.agent.exceptions import ENDS_PROCESS
+from torchdbg.agent.exceptions import ENDS_PROCESS, ENDS_THREAD, LEAVING
 from torchdbg.diagnose import places
 from torchdbg.diagnose.evidence import Evidence, Member
 from torchdbg.process.records import Entry
@@ -23,27 +23,49 @@ def sending(member: Member, evidence: Evidence) -> Entry | None:
     return next((each for each in sent if -each["signal"] == member.code), None)
 
 
+def last_errors(evidence: Evidence) -> list[Entry]:
+    """The exceptions that ended a thread or a process."""
+    errors = [each for each in evidence.entries["error"] if each["type"] != "KeyboardInterrupt"]
+    last = [each for each in errors if each["fate"] in (ENDS_PROCESS, ENDS_THREAD)]
+    told = {each["pid"] for each in last if each["fate"] == ENDS_PROCESS}
+    leaving = {each["pid"]: each for each in errors if each["fate"] == LEAVING}
+    for pid in leaving.keys() & evidence.members.keys() - told:
+        if evidence.members[pid].code:
+            last.append(leaving[pid] | {"fate": ENDS_PROCESS})
+    return sorted(last, key=lambda each: each["time"])
+
+
 def unexplained_deaths(evidence: Evidence) -> Iterator[Member]:
     """Those that ended badly with no exception and no crash on record."""
     told = {each["pid"] for kind in ("crash", "unguarded") for each in evidence.entries[kind]}
-    told |= {each["pid"] for each in evidence.entries["error"] if each["fate"] == ENDS_PROCESS}
+    told |= {each["pid"] for each in last_errors(evidence) if each["fate"] == ENDS_PROCESS}
     for member in evidence.members.values():
         if not member.code or member.pid in told:
             continue
         if member.code > 0:
             # A script chooses its own status, but a worker or a rank has others waiting for it.
-            if member.record.label and member.pid != evidence.pid and evidence.has_failed:
+            is_awaited = member.record.label and member.pid not in (
+                evidence.pid,
+                *evidence.interrupted,
+            )
+            if is_awaited and evidence.has_failed:
                 yield member
         elif not _was_cleared_away(member, evidence):
             yield member
 
 
 def _was_cleared_away(member: Member, evidence: Evidence) -> bool:
-    if evidence.passed_on or member.code in (-signal.SIGINT, -signal.SIGPIPE):
+    if member.pid in evidence.interrupted or member.code in (-signal.SIGINT, -signal.SIGPIPE):
         return True
     sent = sending(member, evidence)
     if sent is None:
         return False
-    # Launchers and pools end their children through terminate() and kill(), as scripts do.
-    caller = places.python_stack(sent["stack"]).first_python()
-    return not evidence.has_failed or places.is_inside(caller, "/")
+    callers = places.python_stack(sent["stack"]).frames
+    is_launchers = any(
+        places.is_inside(each, "/torch/", "/pool.py", "/futures/") for each in callers[:4]
+    )
+    if not evidence.has_failed or sent["is_cleanup"] or is_launchers:
+        return True
+    # With terminate() or kill() a script ends a child that it is done with, or one that has grown.
+    is_quota = member.code == -signal.SIGKILL and member.growth.is_notable
+    return not is_quota and places.is_inside(next(iter(callers), None), "/")

@@ -37,6 +37,14 @@ class Growth:
     # What it was running, each time that it was seen to have grown.
     stacks: list[Stack] = field(default_factory=list)
 
+    @property
+    def bytes(self) -> int:
+        return self.sizes[-1][1] - self.sizes[0][1] if self.sizes else 0
+
+    @property
+    def is_notable(self) -> bool:
+        return self.bytes >= 32 << 20
+
 
 @dataclass
 class Member:
@@ -46,6 +54,8 @@ class Member:
     record: Record
     # Its "fork" entry, for as long as it runs.
     fork: Entry | None = None
+    # It runs the script's own code: it was forked, or multiprocessing started it.
+    is_copy: bool = False
     # When it was last seen alive.
     seen: float = 0.0
     has_ended: bool = False
@@ -69,6 +79,8 @@ class Evidence:
     members: dict[int, Member] = field(default_factory=dict)
     # The signals that came to torchdbg and were passed on.
     passed_on: list[int] = field(default_factory=list)
+    # The members that were alive when the first of them came.
+    interrupted: set[int] = field(default_factory=set)
     # The journal, by kind.
     entries: dict[str, list[Entry]] = field(default_factory=lambda: collections.defaultdict(list))
     # For the report as a whole.

@@ -1,14 +1,16 @@
 """Exceptions: each told once, where it was raised, and not again where it was passed along."""
 
 import contextlib
+import dataclasses
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from torchdbg.agent.exceptions import ENDS_THREAD, PASSED
 from torchdbg.diagnose import places
+from torchdbg.diagnose.endings import last_errors
 from torchdbg.diagnose.evidence import Evidence
-from torchdbg.diagnose.findings import Exhibit, Finding, Frames, Quote
+from torchdbg.diagnose.findings import Exhibit, Finding, Frames, Quote, Standing
 from torchdbg.errors import TorchdbgError
 from torchdbg.process.records import Entry
 from torchdbg.stack.folding import native_fold
@@ -23,44 +25,70 @@ _BETWEEN_PROCESSES = (
     "/multiprocessing/",
     "/concurrent/futures/",
     "/torch/distributed/",
+    "/subprocess.py",
+)
+# How it is told. Any other error from there is about that process's own doing.
+_ECHO = re.compile(
+    r"""^(Connection\w*Error|BrokenPipeError|EOFError|FileNotFoundError|Broken\w+|Dist\w*Error
+          |Process(Exited|Raised)Exception|ChildFailedError|SignalException|CalledProcessError):
+      | DataLoader\ worker\ \(pid | DataLoader\ timed\ out | Pin\ memory\ thread\ exited
+      | received\ 0\ items | [Tt]imed\ out | wait\ timeout | NCCL\ (error|comm) | monitoredBarrier | /gloo/""",
+    re.VERBOSE,
 )
 _LONGEST_SUMMARY = 300
 
 
 def diagnose(evidence: Evidence) -> Iterator[Finding]:
-    errors = evidence.entries["error"]
-    passed = [each for each in errors if each["fate"] == PASSED]
+    passed = [each for each in evidence.entries["error"] if each["fate"] == PASSED]
     unguarded = {each["pid"] for each in evidence.entries["unguarded"]}
     groups: dict[object, list[tuple[Entry, Entry]]] = {}
-    for last in errors:
-        if last["fate"] == PASSED or last["type"] == "KeyboardInterrupt":
-            continue
+    for last in last_errors(evidence):
         error = _origin(last, passed)
         # Whoever interrupts a job is not surprised that its processes lose each other.
-        is_expected = evidence.passed_on and is_between_processes(error)
+        is_expected = evidence.passed_on and is_echo(error)
         if error["pid"] not in unguarded and not is_expected:
             place = tuple(places.located(places.python_stack(error["stack"])))
             groups.setdefault((error["type"], place), []).append((error, last))
-    for group in groups.values():
-        yield _finding(*group[0], [error for error, _ in group[1:]], evidence)
+    has_own = any(
+        last["pid"] == evidence.pid and last["fate"] != ENDS_THREAD and not is_echo(error)
+        for group in groups.values()
+        for error, last in group
+    )
+    for (error, last), *alike in groups.values():
+        finding = _finding(error, last, [each for each, _ in alike], evidence)
+        if not _is_another_program(last, evidence):
+            yield finding
+        elif evidence.has_failed:
+            # Scripts run commands that they expect to fail.
+            yield dataclasses.replace(finding, standing=Standing.WARNING) if has_own else finding
+
+
+def _is_another_program(error: Entry, evidence: Evidence) -> bool:
+    member = evidence.members.get(error["pid"])
+    is_ours = error["label"] or error["pid"] == evidence.pid or (member and member.is_copy)
+    return not is_ours
 
 
 def _origin(error: Entry, passed: list[Entry]) -> Entry:
     """The one that a worker sent, if this is its copy."""
     said = "\n".join(each["message"] for each in (error, *error["causes"]))
-    worker = re.search(r"in DataLoader (worker) process (\d+)", said)
-    for each in passed:
-        is_quoted = each["type"].rpartition(".")[2] in said and each["message"].strip() in said
-        is_sender = not worker or each["label"].endswith(" ".join(worker.groups()))
-        if is_quoted and is_sender and each["time"] < error["time"]:
+    for each in reversed(passed):
+        # A pool sends the text of the traceback.
+        quoted = all(f'File "{file}", line {line},' in said for file, line, _ in each["stack"][:2])
+        is_copy = quoted and each["stack"] and each["message"].strip() in said
+        if error["sender"] == [each["pid"], each["number"]] or (is_copy and not error["sender"]):
             return each
     return error
 
 
-def is_between_processes(error: Entry) -> bool:
+def is_echo(error: Entry) -> bool:
+    """Whether it may only tell that another process has gone, or has not come."""
     newest = places.python_stack(error["stack"]).first_python()
     # A backward pass under DistributedDataParallel has only gloo's words to show for it.
-    return places.is_inside(newest, *_BETWEEN_PROCESSES) or "/gloo/" in error["message"]
+    is_there = places.is_inside(newest, *_BETWEEN_PROCESSES) or "/gloo/" in error["message"]
+    return (
+        is_there and not error["sender"] and bool(_ECHO.search("{type}: {message}".format(**error)))
+    )
 
 
 def joined_stack(error: Entry) -> Stack:
@@ -127,7 +155,7 @@ def _finding(error: Entry, last: Entry, alike: list[Entry], evidence: Evidence) 
         evidence.command("attach"),
         evidence.standing,
         error["time"],
-        may_be_echo=error is last and is_between_processes(error),
+        may_be_echo=error is last and is_echo(error),
     )
 
 

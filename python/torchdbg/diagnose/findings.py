@@ -91,7 +91,10 @@ def in_order(findings: Iterable[Finding]) -> list[Finding]:
     """The likeliest cause first. One with the fact "explains" replaces those of that kind."""
     found = sorted(findings, key=lambda each: (each.standing, each.time))
     explained = {each.facts.get("explains") for each in found}
-    kept = (each for at, each in enumerate(found) if not (at and each.may_be_echo))
+    # An echo can be written down before its cause is, by a process that had less to clear up.
+    own = [each for each in found if not each.may_be_echo]
+    first = found[0] if found and not (own and own[0].standing <= found[0].standing) else None
+    kept = (each for each in found if each is first or not each.may_be_echo)
     return [each for each in kept if each.kind not in explained]
 
 

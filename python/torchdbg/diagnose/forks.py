@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Iterator
-from typing import Any
 
 from torchdbg.diagnose import lock_lines, places, sources
 from torchdbg.diagnose.findings import Finding, Frames, Location
@@ -12,6 +11,8 @@ from torchdbg.process.records import Entry
 from torchdbg.process.waits import Kind
 
 _SPAWN = 'Start the children with "spawn" or "forkserver" (a loader: multiprocessing_context)'
+_HELD = "held it at the fork"
+_LIKELY, _SURE = 1, 2
 
 
 def diagnose(scene: Scene) -> Iterator[Finding]:
@@ -60,46 +61,63 @@ def _openmp(thread: Thread, fork: Entry, scene: Scene) -> Finding | None:
     )
 
 
-def _holder(thread: Thread, fork: Entry) -> tuple[dict[str, Any], tuple[Location, ...]] | None:
-    """The parent's thread that held what this one wants, and where it took it."""
+def _suspects(thread: Thread, fork: Entry) -> Iterator[tuple[int, Entry, tuple[Location, ...]]]:
+    """The parent's threads that may have held the lock: how surely, which, and where."""
+    frames = (each for each in thread.stack.frames if each.is_python)
+    wanted = {
+        _stem(text) for e in frames for text in lock_lines.wanted_at(e.file or "", e.line or 0)
+    }
     for other in fork["threads"]:
         stack = places.python_stack(other["stack"])
-        if thread.reason == MUTEX and other["tid"] == thread.after:
-            return other, places.located(stack, "held it at the fork")
-        for depth, name, address in other["locks"]:
-            if not thread.wants or address != thread.wants.key or depth >= len(other["stack"]):
-                continue
-            file, line, _ = other["stack"][depth]
+        is_owner = thread.reason == MUTEX and other["tid"] == thread.after
+        if is_owner or places.users_frames(stack):
+            yield _SURE * is_owner, other, places.located(stack, _HELD)
+        named = {
+            (at, _stem(name))
+            for at, name, key in other["locks"]
+            if thread.wants and key == thread.wants.key
+        }
+        for depth, (file, line, _) in enumerate(other["stack"]):
+            led = places.located(places.python_stack(other["stack"][depth:]), _HELD)
             for text, taken in lock_lines.held_at(file, line):
-                if name.removesuffix("._lock") == text.partition("[")[0].removesuffix("._lock"):
-                    own = (Location(file, taken, "held it at the fork"),)
-                    callers = places.python_stack(other["stack"][depth:])
-                    led = places.located(callers, "held it at the fork")
-                    return other, own if sources.is_users(file) else led
-    return None
+                where = (Location(file, taken, _HELD),) if sources.is_users(file) else led
+                if (depth, _stem(text)) in named:
+                    yield _SURE, other, where
+                elif _stem(text) in wanted and places.users_frames(stack):
+                    yield _LIKELY, other, where
+
+
+def _stem(expression: str) -> str:
+    return expression.partition("[")[0].partition("(")[0].removesuffix("._lock")
 
 
 def _lock(thread: Thread, fork: Entry, scene: Scene) -> Finding | None:
-    is_private = thread.wants is not None and not isinstance(thread.wants.key, tuple)
-    if not (is_private or (thread.reason == MUTEX and thread.after in fork["tids"])):
+    if not thread.wait.is_private or (thread.reason == MUTEX and thread.after not in fork["tids"]):
         return None
-    lock = f"`{thread.wants.name}`" if thread.wants else "a native mutex"
+    lock = (
+        f"`{thread.wants.name}`"
+        if thread.wants
+        else "a native mutex"
+        if thread.reason == MUTEX
+        else "a lock"
+    )
     forked, blocker = _fork_place(fork), scene.blocker(thread)
-    exhibits = []
-    if found := _holder(thread, fork):
-        other, taken = found
+    certainty, other, taken = max(_suspects(thread, fork), key=lambda e: e[0], default=(0, {}, ()))
+    # Alone, and at a futex that no other process can touch, it will never wake.
+    is_doomed = _is_alone(thread) and not blocker
+    exhibits = _others(fork, other)[:1]
+    if certainty == _SURE:
         holder = f"thread {other['name']} of its parent held{places.at(taken)}"
-        exhibits.append(
-            Frames(f"Thread {other['name']}, at the fork", places.python_stack(other["stack"]))
-        )
     elif blocker and blocker[0] is thread and blocker[1] and blocker[1].depth <= len(fork["stack"]):
-        taken = (dataclasses.replace(blocker[1].place, note="held it at the fork"),)
+        taken, exhibits = (dataclasses.replace(blocker[1].place, note=_HELD),), []
         holder = f"its parent itself held{places.at(taken)}"
     elif thread.reason == MUTEX:
-        holder, taken = f"thread {thread.after} of its parent held", ()
-    elif not blocker and _is_alone(thread):
-        holder, taken = "no thread of its own holds, so it was probably held", ()
-        exhibits += _others(fork)
+        holder, taken, exhibits = f"thread {thread.after} of its parent held", (), []
+    elif is_doomed and other and (certainty or not _awaits_notice(thread)):
+        holder = f"thread {other['name']} of its parent probably held{places.at(taken)}"
+        exhibits = _others(fork, other)
+    elif is_doomed and thread.wants:
+        holder, exhibits = "no thread of its own holds, so it was probably held", _others(fork)
     else:
         return None
     return hang(
@@ -121,20 +139,22 @@ def _is_alone(thread: Thread) -> bool:
     return all(each.name == "QueueFeederThread" for each in others)
 
 
-def _others(fork: Entry) -> list[Frames]:
+def _awaits_notice(thread: Thread) -> bool:
+    return places.is_inside(thread.stack.first_python(), "/threading.py")
+
+
+def _others(fork: Entry, first: Entry | None = None) -> list[Frames]:
+    threads = sorted(fork["threads"], key=lambda each: each is not first)
     return [
-        Frames(
-            f"Thread {each['name']} of the parent, at the fork", places.python_stack(each["stack"])
-        )
-        for each in fork["threads"]
-        if each["name"] != "QueueFeederThread"
+        Frames(f"Thread {e['name']} of the parent, at the fork", places.python_stack(e["stack"]))
+        for e in threads
+        if e["name"] != "QueueFeederThread"
     ][:4]
 
 
 def _lost_thread(thread: Thread, fork: Entry, scene: Scene) -> Finding | None:
     """Only a thread of the same process can notify it, and there is none."""
-    is_condition = places.is_inside(thread.stack.first_python(), "/threading.py")
-    if not (is_condition and _is_alone(thread) and _others(fork)):
+    if not (_awaits_notice(thread) and _is_alone(thread) and _others(fork)):
         return None
     forked = _fork_place(fork)
     names = ", ".join(e["name"] for e in fork["threads"] if e["name"] != "QueueFeederThread")

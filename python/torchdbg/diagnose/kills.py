@@ -9,9 +9,9 @@ from torchdbg.diagnose import places, sources
 from torchdbg.diagnose.endings import sending, signal_name, unexplained_deaths
 from torchdbg.diagnose.evidence import Evidence, Growth, Holder, Member
 from torchdbg.diagnose.findings import Bars, Exhibit, Finding, Frames, Location
+from torchdbg.gdb.debugger import FATAL_SIGNALS
 from torchdbg.process.records import Entry
 
-_NOTABLE = 32 << 20
 _MOST_BARS = 8
 
 
@@ -21,7 +21,12 @@ def amount(size: float) -> str:
 
 def diagnose(evidence: Evidence) -> Iterator[Finding]:
     for member in unexplained_deaths(evidence):
-        yield _exit(member, evidence) if (member.code or 0) > 0 else _kill(member, evidence)
+        if (member.code or 0) > 0:
+            yield _exit(member, evidence)
+        elif signal_name(-(member.code or 0)) in FATAL_SIGNALS and not sending(member, evidence):
+            yield _unseen_crash(member, evidence)
+        else:
+            yield _kill(member, evidence)
 
 
 def _facts(member: Member, evidence: Evidence) -> dict[str, object]:
@@ -52,12 +57,25 @@ def _exit(member: Member, evidence: Evidence) -> Finding:
     )
 
 
+def _unseen_crash(member: Member, evidence: Evidence) -> Finding:
+    name, doing = signal_name(-(member.code or 0)), member.record.doing
+    return Finding(
+        "crash",
+        f"{evidence.name_of(member.pid)} crashed with {name}"
+        + f", {doing}" * bool(doing)
+        + ". There is no stack: a thread overflowed its own, or a library took the signal",
+        (),
+        "With a C++ breakpoint set, `attach` has gdb there to see the crash. So has a core file.",
+        facts=_facts(member, evidence) | {"signal": name},
+        standing=evidence.standing,
+        time=member.seen,
+    )
+
+
 def _kill(member: Member, evidence: Evidence) -> Finding:
     number, growth = -(member.code or 0), member.growth
-    sizes = growth.sizes
-    grown = sizes[-1][1] - sizes[0][1] if sizes else 0
+    sizes, grown = growth.sizes, growth.bytes
     by_oom = number == signal.SIGKILL and any(member.oom_kills.values())
-    blames_memory = number == signal.SIGKILL and (grown >= _NOTABLE or by_oom)
     sent = sending(member, evidence)
     sender = places.located(places.python_stack(sent["stack"]), "sent the signal") if sent else ()
 
@@ -65,7 +83,7 @@ def _kill(member: Member, evidence: Evidence) -> Finding:
     summary += f" at {member.record.doing}" * bool(member.record.doing)
     where: tuple[Location, ...] = ()
     exhibits: list[Exhibit] = []
-    if grown >= _NOTABLE and blames_memory:
+    if growth.is_notable and number == signal.SIGKILL:
         blame, where = behind(growth)
         summary += f", after it grew by {amount(grown)} to {amount(sizes[-1][1])}{blame}"
         exhibits.append(_chart(sizes))

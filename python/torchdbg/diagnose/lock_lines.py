@@ -23,21 +23,27 @@ def _is_in_head(block: ast.With, line: int) -> bool:
     return line == block.lineno or line < block.body[0].lineno
 
 
-def held_at(file: str, line: int) -> list[tuple[str, int]]:
-    """Expressions that may be locks, each with the line that took it."""
-    held = [
+def blocks_at(file: str, line: int) -> list[tuple[str, int]]:
+    """What the `with` statements around this line have entered, each with its own line."""
+    return [
         (ast.unparse(item.context_expr), block.lineno)
         for block in _blocks(file, line)
         if not _is_in_head(block, line)
         for item in block.items
     ]
+
+
+def held_at(file: str, line: int) -> list[tuple[str, int]]:
+    """Expressions that may be locks, each with the line that took it."""
     taken: dict[str, int] = {}
     calls = _calls(sources.function_around(file, line), "acquire", "release")
     for call, owner, method in sorted(calls, key=lambda each: each[0].lineno):
         if (call.end_lineno or 0) < line:
             taken.pop(owner, None)
-            taken |= {owner: call.lineno} if method == "acquire" else {}
-    return [*held, *taken.items()]
+            # One with arguments may have given up.
+            if method == "acquire" and not (call.args or call.keywords):
+                taken[owner] = call.lineno
+    return [*blocks_at(file, line), *taken.items()]
 
 
 def wanted_at(file: str, line: int) -> list[str]:

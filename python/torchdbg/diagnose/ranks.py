@@ -8,9 +8,9 @@ from typing import Any
 from torchdbg.agent.exceptions import ENDS_PROCESS
 from torchdbg.agent.recorder.collectives import KEPT, MOST_SITES, History, history_name
 from torchdbg.diagnose import places
-from torchdbg.diagnose.endings import sending
+from torchdbg.diagnose.endings import last_errors, sending
 from torchdbg.diagnose.evidence import Evidence, Member
-from torchdbg.diagnose.exceptions import is_between_processes
+from torchdbg.diagnose.exceptions import is_echo
 from torchdbg.diagnose.scene import Process, Scene
 from torchdbg.diagnose.stalls import may_go_on
 from torchdbg.diagnose.waiting import owner_of, waits_for
@@ -101,9 +101,9 @@ def _collective_in(stack: Stack, rank: Rank) -> str:
 
 def _as_it_ended(rank: Rank, member: Member, evidence: Evidence) -> None:
     errors = [
-        e for e in evidence.entries["error"] if e["pid"] == member.pid and e["fate"] == ENDS_PROCESS
+        e for e in last_errors(evidence) if e["pid"] == member.pid and e["fate"] == ENDS_PROCESS
     ]
-    if errors and is_between_processes(errors[0]):
+    if errors and is_echo(errors[0]):
         rank.state, rank.stack = WAITS, places.python_stack(errors[0]["stack"])
         rank.waits_in = _collective_in(rank.stack, rank)
     elif errors or (member.code and not sending(member, evidence)):

@@ -19,6 +19,8 @@ class Lock:
     place: Location
     # Of that frame, from the oldest.
     depth: int = 0
+    # By `with`. After a bare acquire(), another thread may be the one to release it.
+    is_block: bool = False
 
 
 @dataclass(eq=False)
@@ -86,8 +88,10 @@ class Scene:
             return None
         is_shared = isinstance(thread.wants.key, tuple)
         others = self.threads if is_shared else thread.process.threads
-        holds = ((other, each) for other in others for each in other.holds)
-        return next((each for each in holds if each[1].key == thread.wants.key), None)
+        holds = [(other, e) for other in others for e in other.holds if e.key == thread.wants.key]
+        is_alone = len(others) == 1
+        sure = (each for each in holds if each[0] is not thread or each[1].is_block or is_alone)
+        return min(sure, key=lambda each: each[0] is thread, default=None)
 
 
 GIL, MUTEX, JOIN = "the GIL", "a mutex", "the end"

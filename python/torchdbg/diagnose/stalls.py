@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import os
+import time
 
 from torchdbg.diagnose import places
 from torchdbg.diagnose.deadlocks import chain_from
@@ -23,6 +24,18 @@ def excuse(scene: Scene) -> str | None:
     return "it is writing" if scene.has_written else None
 
 
+def doubt(scene: Scene) -> str | None:
+    """An excuse that could also hide a hang: a loop that sleeps, or that spins with the GIL."""
+    for thread in scene.threads:
+        holder = scene.blocker(thread) if thread.is_main and thread.reason == GIL else None
+        if holder and holder[0].is_busy:
+            return f"{holder[0].title} works with the GIL{places.at(place_of(holder[0]))}"
+    if any(each.is_busy for each in scene.threads):
+        return None
+    sleepers = (each for each in scene.threads if each.wait.kind is Kind.SLEEP and may_go_on(each))
+    return next((f"{each.title} sleeps{places.at(place_of(each))}" for each in sleepers), None)
+
+
 def may_go_on(thread: Thread) -> bool:
     wait = thread.wait
     if _is_at_our_streams(thread) or (thread.is_main and wait.kind is Kind.RUNNING):
@@ -31,13 +44,23 @@ def may_go_on(thread: Thread) -> bool:
         return thread.has_woken or wait.kind is Kind.SLEEP
     # torch and other libraries poll, in their own threads and while they wait for each other.
     owner = owner_of(thread)
-    is_scripts = bool(places.users_frames(thread.stack)) or (thread.is_main and owner is not None)
-    is_polling = torch_wait(thread) or places.is_inside(owner, "/torch/utils/file_baton.py")
-    if not is_scripts or is_polling:
+    if torch_wait(thread) or places.is_inside(owner, "/torch/utils/file_baton.py"):
         return False
+    if not (places.users_frames(thread.stack) or (thread.is_main and owner) or _has_task(thread)):
+        is_receiving = thread.has_woken and thread.file.startswith("tcp:")
+        return is_receiving or (owner is None and wait.kind is Kind.SLEEP)
     # A connection's timeout is for failure, so only bytes count there.
     has_timer = wait.is_timed and not thread.file.startswith("tcp:")
     return thread.has_woken or has_timer or thread.reason == GIL or wait.kind is Kind.RUNNING
+
+
+def _has_task(thread: Thread) -> bool:
+    """A pool or a timer can be given work that has no frame of the user's."""
+    return any(
+        frame.function == "Timer.run"
+        or (places.is_inside(frame, "/futures/thread.py") and frame.function.endswith("run"))
+        for frame in thread.stack.frames
+    )
 
 
 def _is_at_our_streams(thread: Thread) -> bool:
@@ -58,6 +81,7 @@ def _suspicion(thread: Thread, scene: Scene) -> tuple[bool, ...]:
         not waits_for_others and (bool(places.users_frames(thread.stack)) or is_waited_for),
         bool(thread.process.doing),
         is_waited_for,
+        bool(places.users_frames(thread.stack)),
         bool(thread.file),
         thread.is_main,
         thread.process.is_main,
@@ -84,4 +108,4 @@ def diagnose(scene: Scene) -> Finding:
         [root, *main],
         scene,
     )
-    return dataclasses.replace(found, standing=Standing.FAILURE)
+    return dataclasses.replace(found, standing=Standing.FAILURE, time=time.monotonic())

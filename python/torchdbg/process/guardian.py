@@ -115,6 +115,11 @@ def main() -> None:
     finally:
         if not released:
             _end_tree()
+        elif job["terminal"] is not None:
+            # Our exit hangs up the foreground group, where the script may have left children.
+            signal.signal(signal.SIGTTOU, signal.SIG_IGN)
+            with contextlib.suppress(OSError):
+                os.tcsetpgrp(job["terminal"], os.getpgrp())
         shutil.rmtree(job["scratch"], ignore_errors=True)
 
 

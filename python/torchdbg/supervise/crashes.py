@@ -25,6 +25,7 @@ from torchdbg.values.memory import Memory
 _MOST_SCANNED, _MOST_FRAMES_WITH_TENSORS = 1 << 22, 8
 # A pool can crash without end, and each look takes time.
 _MOST_CRASHES = 16
+_OPENMP = ("libgomp", "libiomp", "libomp")
 _NEAR_STACK = 16 * PAGE_SIZE
 
 
@@ -78,7 +79,26 @@ def _stack_of(tid: int, reader: Reader, holder: Holder) -> Stack:
         threads = python_stacks(reader, thread_names(reader.pid))
         problems = (f"there are no C++ frames: {error}",)
     stack = next((each.stack for each in threads if each.tid == tid), Stack(()))
+    if not stack.first_python():
+        stack = _with_master(stack, [each.stack for each in threads])
     return Stack(stack.frames, (*stack.problems, *problems))
+
+
+def _with_master(stack: Stack, others: list[Stack]) -> Stack:
+    """An OpenMP thread works for the one that has entered the same parallel region."""
+
+    def regions(frames: tuple[Frame, ...]) -> list[int]:
+        names = (each.library.name if each.library else "" for each in frames)
+        return [at for at, name in enumerate(names) if name.startswith(_OPENMP)]
+
+    masters = [each for each in others if each.first_python() and regions(each.frames)]
+    if len(masters) != 1 or not regions(stack.frames):
+        return stack
+    own, master = stack.frames[: regions(stack.frames)[0]], masters[0].frames
+    start = next(at for at, each in enumerate(master) if each.is_python)
+    callers = master[max(regions(master[:start]), default=-1) + 1 :]
+    problem = f"it struck an OpenMP thread, whose master's frames follow from {callers[0].function}"
+    return Stack((*own, *callers), (*stack.problems, problem))
 
 
 def _take_stack(crash: Crash, stack: Stack, reader: Reader) -> None:

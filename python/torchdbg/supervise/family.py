@@ -30,7 +30,9 @@ class Family:
         evidence, entries = self._evidence, self._evidence.entries
         for entry in entries.pop("start", ()):
             if record := self._records.of(pid := entry["pid"]):
-                evidence.members[pid] = self.living[pid] = Member(pid, record, seen=entry["time"])
+                evidence.members[pid] = self.living[pid] = Member(
+                    pid, record, is_copy=entry["is_copy"], seen=entry["time"]
+                )
         for entry in entries.pop("fork", ()):
             if entry["pid"] in self.living:
                 self.living[entry["pid"]].fork = entry

@@ -4,11 +4,11 @@ import dataclasses
 import time
 from collections.abc import Callable, Iterator
 
-from torchdbg.diagnose import collectives, deadlocks, forks, stalls
+from torchdbg.diagnose import collectives, deadlocks, forks, places, stalls
 from torchdbg.diagnose.evidence import Evidence
 from torchdbg.diagnose.findings import Finding, Standing
 from torchdbg.diagnose.lost_nodes import lost_nodes
-from torchdbg.diagnose.ranks import BLOCKED, WAITS, Rank, ranks_of
+from torchdbg.diagnose.ranks import BLOCKED, DIED, LEFT, WAITS, Rank, ranks_of
 from torchdbg.diagnose.scene import Scene
 from torchdbg.diagnose.statements import Node, Statement
 from torchdbg.supervise import scenes
@@ -21,8 +21,6 @@ HANG_STATUS = 124
 # How long a job must have been quiet for Ctrl-C, or another machine's failure, to ask why.
 _SHORT_QUIET = 2.0
 _UNASKED_QUIET = 4.0
-# An echo on one machine must not seem to come before its cause on another.
-_CLOCK_SKEW = 10.0
 _MOST_STACKS = 8
 
 
@@ -30,8 +28,8 @@ def _known_hangs(scene: Scene) -> list[Finding]:
     at_forks = list(forks.diagnose(scene))
     # A child that waits for a lock which it has inherited as its own also looks like a ring.
     told = {tid for each in at_forks for tid in _threads_of(each)}
-    places = {each.locations[:1] for each in at_forks}
-    others = (each for each in deadlocks.diagnose(scene) if each.locations[:1] not in places)
+    lines = {each.locations[:1] for each in at_forks}
+    others = (each for each in deadlocks.diagnose(scene) if each.locations[:1] not in lines)
     return [*at_forks, *(each for each in others if told.isdisjoint(_threads_of(each)))]
 
 
@@ -68,9 +66,10 @@ class HangWatch:
         if end := self._nodes.listen():
             self._conclude(self._seconds or _SHORT_QUIET, end)
         elif now >= self._next_sample:
+            started = time.thread_time()
             self._activity.sample()
             # However many threads there are, this takes a small share of a core.
-            self._next_sample = now + max(self._interval, 30 * (time.monotonic() - now))
+            self._next_sample = now + max(self._interval, 30 * (time.thread_time() - started))
             if self._seconds and not job.evidence.passed_on:
                 self._check(self._seconds, now)
             elif not self._has_told and self._activity.quiet_for >= _UNASKED_QUIET:
@@ -81,11 +80,12 @@ class HangWatch:
         if now >= self._next_look:
             self._next_look = now + self._activity.quiet_for
             if self._is_hopeless(_UNASKED_QUIET):
-                self._has_told = True
-                self._job.tell("the job looks hung. Ctrl-C ends it, and says why.")
+                self._tell_once("the job looks hung. Ctrl-C ends it, and says why.")
 
     def _is_hopeless(self, seconds: float) -> bool:
         own = self._statement(seconds)
+        if own.is_stalled and any(map(_is_a_cause, self._failures())):
+            return True  # As a pool does when it has lost a worker.
         return own.is_hopeless or (collectives.is_hopeless(own.ranks) and self._nodes.is_alone)
 
     def _check(self, seconds: float, now: float) -> None:
@@ -95,8 +95,9 @@ class HangWatch:
         elif self._activity.quiet_for < seconds:
             self._is_suspect, self._scene = False, None
         elif now >= self._next_look:
+            started = time.thread_time()
             own = self._statement(seconds)
-            cost = time.monotonic() - now
+            cost = time.thread_time() - started
             was_suspect, self._is_suspect = self._is_suspect, self._is_hang(own, seconds)
             # A job that woke just as we looked has shown it by the next sample.
             if was_suspect and self._is_suspect:
@@ -111,11 +112,37 @@ class HangWatch:
         others = self._nodes.ask(seconds) if is_worth_asking else []
         said = [own, *(each.statement for each in others if each.statement)]
         ranks = [rank for each in said for rank in each.ranks]
-        return (
-            any(each.is_hopeless for each in said)
-            or all(each.is_stalled for each in said)
-            or (collectives.is_hopeless(ranks) and all(each.ranks for each in said))
-        )
+        if any(each.is_hopeless for each in said):
+            return True
+        if (
+            collectives.is_hopeless(ranks)
+            and all(each.ranks for each in said)
+            and not self._lacks(ranks)
+        ):
+            return True
+        if not all(each.is_stalled for each in said):
+            return False
+        is_lost = any(each.host and not each.statement for each in others)
+        waiting = [each for each in ranks if each.state == WAITS]
+        if waiting and self._lacks(ranks) and not is_lost:
+            where = places.at(places.located(waiting[0].stack))
+            self._tell_once(
+                f"rank {waiting[0].rank} has waited {seconds:g} s in {waiting[0].waits_in}{where}. "
+                "Other ranks cannot be seen from here and may be working, so it is left to run."
+            )
+            return False
+        return True
+
+    def _lacks(self, ranks: list[Rank]) -> bool:
+        """Whether some ranks belong to another launcher, as under srun or mpirun."""
+        has_gone = any(each.state in (LEFT, DIED) for each in ranks)
+        worlds = self._job.evidence.entries["world"][-1:]
+        return not has_gone and any(each["size"] > len(ranks) for each in worlds)
+
+    def _tell_once(self, text: str) -> None:
+        if not self._has_told:
+            self._has_told = True
+            self._job.tell(text)
 
     def _statement(self, seconds: float) -> Statement:
         if self._activity.quiet_for < seconds:
@@ -128,9 +155,8 @@ class HangWatch:
             mains = (each for each in scene.threads if each.is_main)
             caught = {each.tid for main in mains for each in deadlocks.chain_from(main, scene)}
             hangs = [each for each in hangs if not caught.isdisjoint(_threads_of(each))]
-        elif self._seconds and not (hangs or self._has_told) and "sleeps" in (excuse or ""):
-            self._has_told = True
-            self._job.tell(f"no progress for {seconds:g} s, but that is no hang while {excuse}")
+        if self._seconds and not hangs and (doubt := stalls.doubt(scene)):
+            self._tell_once(f"no progress for {seconds:g} s, but that is no hang while {doubt}")
         self._scene = scene if hangs or not excuse else self._scene
         return Statement(not excuse, bool(hangs), ranks_of(self._job.evidence, scene))
 
@@ -200,5 +226,4 @@ def _from(node: Node, finding: Finding) -> Finding:
         finding,
         summary=f"On {node.title}: {finding.summary}",
         facts={**finding.facts, "node": node.number, "host": node.host},
-        time=finding.time - _CLOCK_SKEW * (not finding.may_be_echo),
     )

@@ -4,12 +4,13 @@ import contextlib
 import os
 import select
 import signal
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Iterator
 from typing import Protocol
 
 from torchdbg import cancel
 from torchdbg.diagnose.evidence import Diagnoser, Evidence
-from torchdbg.diagnose.findings import Report, in_order
+from torchdbg.diagnose.findings import Finding, Report, in_order
 from torchdbg.errors import Cancelled
 from torchdbg.process.interpreter import Interpreter
 from torchdbg.process.launch import Launch, Script, Streams
@@ -58,11 +59,23 @@ class Job:
             for entry in self.records.new_entries():
                 evidence.entries[entry["kind"]].append(entry)
             self.family.update(launch.code)
-            try:
-                for watch in self.watches:
+            for watch in self.watches:
+                with self._sparing_the_job():
                     watch.tick()
-            except Cancelled:
-                cancel.request()  # It cut a look short, and is still the script's.
+
+    @contextlib.contextmanager
+    def _sparing_the_job(self) -> Iterator[None]:
+        try:
+            yield
+        except Cancelled:
+            cancel.request()  # It cut a look short, and is still the script's.
+        except Exception as error:  # noqa: BLE001 - a fault of ours must not end the user's job
+            (last,) = traceback.extract_tb(error.__traceback__, -1)
+            note = (
+                f"this report may be partial, since torchdbg itself failed ({type(error).__name__} "
+                f"at {os.path.basename(last.filename)}:{last.lineno})"
+            )
+            self.evidence.notes += [note] * (note not in self.evidence.notes)
 
     def pass_on(self, number: int) -> None:
         """A signal for the script. This may be called from a handler."""
@@ -83,9 +96,11 @@ class Job:
                 return
             if presses == _MOST_PRESSES - 1 and number == signal.SIGINT:
                 self.tell("the script has not ended. One more Ctrl-C kills it, with its children.")
-            with contextlib.suppress(Cancelled):
-                for action in self.on_interrupt if len(self.evidence.passed_on) == 1 else ():
-                    action()
+            if len(self.evidence.passed_on) == 1:
+                self.evidence.interrupted = set(self.family.living)
+                for action in self.on_interrupt:
+                    with self._sparing_the_job():
+                        action()
             launch.signal_group(number)
 
     def end(self, status: int) -> None:
@@ -94,7 +109,12 @@ class Job:
 
     def report(self) -> Report:
         evidence = self.evidence
-        findings = in_order(finding for each in self.diagnosers for finding in each(evidence))
+        found: list[Finding] = []
+        for diagnoser in self.diagnosers:
+            cancel.take()
+            with self._sparing_the_job():
+                found.extend(diagnoser(evidence))
+        findings = in_order(found)
         status = evidence.status or 0
         return Report(evidence.script.words, status, findings, evidence.exhibits, evidence.notes)
 

@@ -1,6 +1,7 @@
 """Finding, in a waiting process's memory, the locks and threads that each thread is tied to."""
 
 import contextlib
+import dataclasses
 from collections.abc import Hashable, Iterator
 
 from torchdbg.agent.plumbing import is_users
@@ -21,6 +22,8 @@ _HANDLE = 2 * WORD_SIZE
 # The GIL's condition comes just after its holder and its state.
 _GIL_REACH = 12 * WORD_SIZE
 _CONTENDED = 2
+# In a SemLock, after the handle, the last thread and a count.
+_MOST_HOLDERS = _HANDLE + 2 * WORD_SIZE + 4
 
 
 class Ties:
@@ -33,8 +36,10 @@ class Ties:
 
     def fill_in(self, thread: Thread, frames: list[PyFrame]) -> None:
         for position, frame in enumerate(frames):
-            for text, line in lock_lines.held_at(frame.file, frame.line):
-                thread.holds += self._locks(frames, position, text, line)[:1]
+            blocks = lock_lines.blocks_at(frame.file, frame.line)
+            for each in lock_lines.held_at(frame.file, frame.line):
+                for lock, _ in self._found(frames, position, *each):
+                    thread.holds.append(dataclasses.replace(lock, is_block=each in blocks))
         with contextlib.suppress(TorchdbgError):
             if thread.wait.kind is Kind.CHILD and not thread.wait.is_timed:
                 thread.after, thread.reason = thread.wait.subject, JOIN
@@ -69,9 +74,6 @@ class Ties:
             thread.holds += [lock for lock, _ in found[:at]]
             thread.wants = found[at][0]
 
-    def _locks(self, frames: list[PyFrame], position: int, text: str, line: int) -> list[Lock]:
-        return [lock for lock, _ in self._found(frames, position, text, line)]
-
     def _found(
         self, frames: list[PyFrame], position: int, text: str, line: int
     ) -> Iterator[tuple[Lock, int]]:
@@ -88,6 +90,8 @@ class Ties:
                 handle = self._memory.word(address + _HANDLE)
                 key: Hashable = address
                 if classes.of(address).c_name == _SHARED:
+                    if self._memory.signed(address + _MOST_HOLDERS, 4) != 1:
+                        return  # A semaphore has no owner.
                     key = ("shared", getattr(mapping_at(self._mapped, handle), "inode", handle))
                 # A library's lock is named by the user's line that led to it.
                 user = next((each for each in frames[position:] if is_users(each.file)), frame)

@@ -6,6 +6,7 @@ import functools
 import mmap
 import multiprocessing
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -129,6 +130,75 @@ def in_thread():
     thread = threading.Thread(target=divide, args=[0])
     thread.start()
     thread.join()
+
+
+def crash_in_pool():
+    multiprocessing.Pool(2).apply(abort)
+
+
+def same_twice():
+    with multiprocessing.Pool(1) as pool:
+        pool.apply_async(divide, [0]).wait()
+        pool.apply(divide_again, [0])
+
+
+def divide_again(number):
+    return 2 / number  # divides again
+
+
+def prints_and_exits():
+    subprocess.run([sys.executable, "-c", "import absent"], check=False)
+    try:
+        divide(0)
+    except ZeroDivisionError:
+        sys.exit(1)
+
+
+def watchdog():
+    def child():
+        loader = Loader()
+        for number in range(20):
+            loader.load(number)
+            time.sleep(0.1)
+        grown.set()
+        signal.pause()
+
+    grown, process = multiprocessing.Event(), multiprocessing.Process(target=child)
+    process.start()
+    grown.wait()
+    process.kill()
+    process.join()
+    sys.exit(1)
+
+
+class Manager(multiprocessing.Process):
+    def work(self):
+        pass
+
+    def run(self):
+        child = multiprocessing.get_context("spawn").Process(target=self.work)
+        child.start()
+        child.join()
+        os._exit(child.exitcode)
+
+
+def unchanged():
+    def keep(name="kept"):
+        variables = locals()
+        with threading.Lock():
+            ready.set()
+            done.wait()
+        assert variables["name"] == name
+
+    ready, done, thread = threading.Event(), threading.Event(), threading.Thread(target=keep)
+    thread.start()
+    ready.wait()
+    manager = Manager()
+    manager.start()
+    done.set()
+    manager.join()
+    assert pickle.loads(pickle.dumps(sys.exit)) is sys.exit
+    sys.exit(manager.exitcode)
 
 
 def signals():

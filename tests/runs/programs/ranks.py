@@ -41,10 +41,18 @@ def sizes(rank):
 
 
 def raises(rank):
-    dist.barrier()
-    if rank == 1:
-        raise KeyError("no such shard")  # raises
-    dist.barrier()
+    try:
+        dist.barrier()
+        if rank == 1:
+            raise KeyError("no such shard")  # raises
+        dist.barrier()
+    finally:
+        dist.destroy_process_group()
+        time.sleep(0.5 * rank)
+
+
+def misuses(rank):
+    dist.all_reduce(0.0 if rank else torch.ones(1))  # gives a number
 
 
 def slow(rank):

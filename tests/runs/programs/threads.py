@@ -1,6 +1,7 @@
 """Hangs, and things that look like them, that need no torch."""
 
 import concurrent.futures
+import contextlib
 import ctypes
 import http.server
 import multiprocessing
@@ -13,6 +14,7 @@ import sys
 import threading
 import time
 import urllib.request
+from pathlib import Path
 
 fork = multiprocessing.get_context("fork")
 libc = ctypes.CDLL(None)
@@ -174,6 +176,34 @@ def pool_at_fork():
     in_child(lambda: pool.submit(int).result())  # child uses the pool
 
 
+def hidden_lock_at_fork():
+    @contextlib.contextmanager
+    def locked():
+        with first:  # the helper waits
+            yield
+
+    def hold():
+        with locked():  # holder goes through the helper
+            both.wait()
+            heartbeat()
+
+    def take():
+        with locked():
+            pass
+
+    start(hold)
+    both.wait()
+    in_child(take)
+
+
+def buffer_at_fork():
+    pipe = os.fdopen(os.pipe()[0], "rb")
+    reader = start(lambda: pipe.read(1))  # holds the buffer's lock
+    while not Path(f"/proc/self/task/{reader.native_id}/syscall").read_text().startswith("0 "):
+        os.sched_yield()
+    in_child(lambda: pipe.read(1))  # wants the buffer's lock
+
+
 def empty_queue():
     queue.Queue().get()  # nobody puts
 
@@ -223,7 +253,8 @@ def downloads():
         server.handle_request()
     else:
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        opener.open(f"http://127.0.0.1:{os.environ['SLOW_PORT']}/").read()
+        response = opener.open(f"http://127.0.0.1:{os.environ['SLOW_PORT']}/")
+        concurrent.futures.ThreadPoolExecutor().submit(response.read).result()
 
 
 def waits_for_a_slow_holder():
@@ -234,8 +265,24 @@ def waits_for_a_slow_holder():
 
     start(hold)
     both.wait()
-    with first:
-        pass
+    if not first.acquire(blocking=False):
+        first.acquire()
+
+
+def signals_with_locks():
+    done = fork.Semaphore(0)
+    done.release()
+    fork.Process(target=lambda: (time.sleep(1.5), done.release())).start()
+    done.acquire()
+    done.acquire()
+    first.acquire()
+    threading.Timer(1.5, first.release).start()
+    first.acquire()
+
+
+def sleeps_in_pools():
+    concurrent.futures.ThreadPoolExecutor().submit(time.sleep, 1.5).result()
+    fork.Pool(1).map(time.sleep, [1.5])
 
 
 globals()[sys.argv[1]]()

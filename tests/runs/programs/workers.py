@@ -1,5 +1,6 @@
 """Faults in a loader's workers, and in a training loop."""
 
+import contextlib
 import ctypes
 import multiprocessing
 import os
@@ -69,6 +70,20 @@ class Stream(IterableDataset):
 
 def exits():
     list(DataLoader(Stream(), 2, num_workers=1))
+
+
+def cut_under_openmp():
+    torch.set_num_threads(2)
+    values = torch.from_file("values", shared=True, size=1 << 20)
+    os.truncate("values", 3 << 20)
+    values.sum()  # sums the file
+
+
+def skips_one():
+    batches = iter(DataLoader(Samples(lambda index: 1 / (index % 3)), num_workers=1))
+    with contextlib.suppress(ZeroDivisionError):
+        next(batches)
+    list(batches)
 
 
 def leak():

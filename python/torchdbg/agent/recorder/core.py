@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import json
 import os
+import sys
 import time
 from collections.abc import Callable
 from typing import Any
@@ -30,12 +31,16 @@ class Recorder:
         self.after_fork: list[Callable[[], None]] = []
         # Called when the process has become a worker or a rank.
         self.on_role: list[Callable[[], None]] = []
+        # Called when it leaves its process group, which the other ranks will notice at once.
+        self.on_leaving: list[Callable[[], None]] = []
         # The main thread's stack when OpenMP first made threads.
         self.openmp_start: list[Place] | None = None
         self.journal = self._open_journal()
         # A fork maps its own file at the same address, so a reference to this stays good.
         self.record = Record.from_address(self._map_record(None))
-        self._begin(os.getppid(), self._inherited_rank(), is_fork=False)
+        self._begin(
+            os.getppid(), self._inherited_rank(), is_copy="--multiprocessing-fork" in sys.argv
+        )
         os.register_at_fork(after_in_child=self._after_fork)
 
     def _open_journal(self) -> int:
@@ -59,10 +64,10 @@ class Recorder:
             return int(Record.from_buffer_copy(file.read()).rank)
         return NOBODY
 
-    def _begin(self, parent: int, rank: int, is_fork: bool) -> None:
+    def _begin(self, parent: int, rank: int, is_copy: bool) -> None:
         self.record.parent, self.record.rank = parent, rank
         admit_tracer(self.options["debugger"])
-        self.log("start", parent=parent, is_fork=is_fork)
+        self.log("start", parent=parent, is_copy=is_copy)
 
     def _after_fork(self) -> None:
         rank, address = self.record.rank, ctypes.addressof(self.record)
@@ -70,7 +75,7 @@ class Recorder:
             self._map_record(address)
         except OSError:
             map_file(-1, ctypes.sizeof(Record), address)  # Or it would write in its parent's.
-        self._begin(os.getppid(), rank, is_fork=True)
+        self._begin(os.getppid(), rank, is_copy=True)
         for action in self.after_fork:
             action()
 

@@ -21,7 +21,8 @@ def start(recorder: Recorder) -> None:
         target, number = arguments
         if number:
             stack = stack_from(sys._getframe())[:12]
-            recorder.log("signal", target=abs(target), signal=int(number), stack=stack)
+            facts = {"stack": stack, "is_cleanup": sys.exc_info()[1] is not None}
+            recorder.log("signal", target=abs(target), signal=int(number), **facts)
 
     recorder.runtime.before_kill(on_kill)
     for module, method in _COLLECTORS.items():

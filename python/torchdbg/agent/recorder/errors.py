@@ -4,12 +4,13 @@ import contextlib
 import functools
 import importlib.machinery
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import FrameType, ModuleType
 from typing import Any
 
-from ..exceptions import PASSED, scripts_own
-from ..texts import FAULTS, message_of
+from ..exceptions import LEAVING, PASSED, SENDER, scripts_own
+from ..plumbing import is_users
+from ..texts import FAULTS, error_text, message_of
 from .core import Recorder
 from .loaders import sample_of
 from .places import Place, place_of, stack_from
@@ -24,24 +25,48 @@ _MOST_SCANNED = 32_767
 
 
 def start(recorder: Recorder) -> None:
-    passed = 0
+    uncaught = recorder.uncaught
 
     def on_error(error: BaseException, fate: str) -> None:
-        nonlocal passed
-        passed += fate == PASSED
-        if fate != PASSED or passed <= _MOST_PASSED:
+        if fate != PASSED or uncaught.passed <= _MOST_PASSED:
             with contextlib.suppress(*FAULTS):
-                recorder.log("error", fate=fate, **_facts(error, recorder))
+                recorder.log("error", fate=fate, number=uncaught.passed, **_facts(error, recorder))
 
     def on_exit(error: SystemExit) -> None:
         if error.code:
             doing, index = sample_of(error)
             recorder.log("exit", stack=_traceback(error), doing=doing, index=index)
 
-    recorder.uncaught.listen(on_error)
-    recorder.uncaught.on_exit.append(on_exit)
+    def on_leaving() -> None:
+        error = sys.exc_info()[1]
+        if isinstance(error, Exception) and any(is_users(each[0]) for each in _traceback(error)):
+            on_error(error, LEAVING)
+
+    uncaught.listen(on_error)
+    uncaught.on_exit.append(on_exit)
+    recorder.on_leaving.append(on_leaving)
+    vars(sys)["exit"] = _Exit(on_leaving)
     recorder.imports.after_import("multiprocessing.spawn", functools.partial(_guard, recorder))
     _follow_libraries(recorder)
+
+
+class _Exit:
+    """sys.exit, with which Hydra and many scripts end after they have printed an exception.
+
+    Like the built-in, it is pickled by name and does not become a method.
+    """
+
+    def __init__(self, on_failure: Callable[[], None]) -> None:
+        self._on_failure, self._exit = on_failure, sys.exit
+        functools.update_wrapper(self, sys.exit)
+
+    def __call__(self, status: Any = None, /) -> None:
+        if isinstance(status, str | BaseException) or (isinstance(status, int) and status):
+            self._on_failure()
+        self._exit(status)
+
+    def __reduce__(self) -> str:
+        return "exit"
 
 
 def _follow_libraries(recorder: Recorder) -> None:
@@ -61,17 +86,22 @@ def _follow_libraries(recorder: Recorder) -> None:
 
 
 def _guard(recorder: Recorder, spawn: ModuleType) -> None:
-    """This raises when a child starts a process as it imports the script."""
-    original = spawn._check_not_importing_main
+    """The parent got through the script's top level. If its child does not, that ran too much."""
 
-    def _check_not_importing_main() -> None:
-        try:
-            original()
-        except RuntimeError:
-            recorder.log("unguarded", stack=stack_from(sys._getframe()))
-            raise
+    def watching(original: Callable[[str], None]) -> Callable[[str], None]:
+        def import_script(name: str) -> None:
+            try:
+                original(name)
+            except Exception as error:
+                stack = _traceback(error)
+                if not isinstance(error, ImportError) and any(e[2] == "<module>" for e in stack):
+                    recorder.log("unguarded", stack=stack, error=error_text(error)[:500])
+                raise
 
-    vars(spawn)["_check_not_importing_main"] = _check_not_importing_main
+        return import_script
+
+    for name in ("_fixup_main_from_path", "_fixup_main_from_name"):
+        vars(spawn)[name] = watching(getattr(spawn, name))
 
 
 def _facts(error: BaseException, recorder: Recorder) -> dict[str, object]:
@@ -88,10 +118,16 @@ def _facts(error: BaseException, recorder: Recorder) -> dict[str, object]:
     return {
         **_one(error, recorder),
         "causes": [_one(each, recorder) for each in chain[1:]],
+        "sender": next(filter(None, map(_sender_in, frames[:1])), None),
         "doing": doing,
         "index": index,
         "tensors": [each for each, _ in zip(tensors, range(_MOST_TENSORS), strict=False)],
     }
+
+
+def _sender_in(frame: FrameType) -> object:
+    carrier = frame.f_locals.get("self") if frame.f_code.co_name == "reraise" else None
+    return getattr(carrier, SENDER, None)
 
 
 def _cause_of(error: BaseException) -> BaseException | None:

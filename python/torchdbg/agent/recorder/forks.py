@@ -72,7 +72,8 @@ def _locks_in(frame: FrameType) -> Iterator[tuple[str, object]]:
     named = {name: frame.f_globals[name] for name in code.co_names if name in frame.f_globals}
     level: list[tuple[str, Any]] = [*named.items(), *variables.items()]
     # Before Python 3.13 this is a copy that stays with the frame, and would keep objects alive.
-    if type(variables) is dict and variables is not frame.f_globals and not sys.gettrace():
+    # If the script has kept it, as from locals(), there is a fourth reference.
+    if type(variables) is dict and sys.getrefcount(variables) == 3 and not sys.gettrace():
         for name in code.co_varnames:
             variables.pop(name, None)
     names = {*code.co_names, "_lock"}  # A Condition has its lock there.

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
+from ..exceptions import entries
 from ..texts import text_of
 from .core import Recorder
 from .record import BATCH, COLLATING, IDLE, SAMPLE, Record
@@ -120,4 +121,6 @@ def note_sample(error: BaseException, record: Record) -> None:
 
 def sample_of(error: BaseException) -> tuple[str, int | str | None]:
     """What the loader was doing when this error ended its fetch, and the sample's index."""
-    return next((each[1:] for each in _failed if each[0] == id(error)), ("", None))
+    # An id is used again, so the error must also have come this way.
+    has_passed = any(each.tb_frame.f_globals is globals() for each in entries(error.__traceback__))
+    return next((each[1:] for each in _failed if has_passed and each[0] == id(error)), ("", None))
