@@ -103,6 +103,7 @@ def test_every_start_method(new_torch, method):
     [
         ("arrays", "seen", "shared tensors", "as an array"),
         pytest.param("iterators", "previews", "loader iterators", "never finished", marks=slow),
+        pytest.param("cycle", "endless", "shared tensors", "saves every batch", marks=slow),
         pytest.param("files", "handles", "open files", "noqa: SIM115", marks=slow),
     ],
 )

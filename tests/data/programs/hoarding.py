@@ -44,6 +44,12 @@ def iterators():
         next(previews[-1])
 
 
+def cycle():
+    endless = itertools.cycle(DataLoader(small, num_workers=1))  # saves every batch
+    for _ in range(1000):
+        next(endless)
+
+
 def files():
     for _ in DataLoader(Opened(), batch_size=4, num_workers=1):
         pass

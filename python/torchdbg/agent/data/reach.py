@@ -6,7 +6,7 @@ import itertools
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from types import FunctionType, MethodType, ModuleType
+from types import FunctionType, GeneratorType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 from ..texts import FAULTS
@@ -73,7 +73,7 @@ def _inside(way: Way, value: Any, files: dict[type, str]) -> Iterator[tuple[Way,
         yield from _used_by(value)
     elif kind.__name__ == "partial":
         yield from ((way, each) for each in (value.func, value.args, value.keywords))
-    elif kind is enumerate or kind is zip:
+    elif kind in (enumerate, zip, map, filter, GeneratorType) or kind.__module__ == "itertools":
         yield from ((way, each) for each in gc.get_referents(value))
     elif issubclass(kind, ModuleType):
         if is_own(file := vars(value).get("__file__") or os.__file__):
