@@ -32,7 +32,8 @@ _ECHO = re.compile(
     r"""^(Connection\w*Error|BrokenPipeError|EOFError|FileNotFoundError|Broken\w+|Dist\w*Error
           |Process(Exited|Raised)Exception|ChildFailedError|SignalException|CalledProcessError):
       | DataLoader\ worker\ \(pid | DataLoader\ timed\ out | Pin\ memory\ thread\ exited
-      | received\ 0\ items | [Tt]imed\ out | wait\ timeout | NCCL\ (error|comm) | monitoredBarrier | /gloo/""",
+      | received\ 0\ items | [Tt]imed\ out | wait\ timeout
+      | NCCL\ (error|comm) | monitoredBarrier | /gloo/""",
     re.VERBOSE,
 )
 _LONGEST_SUMMARY = 300

@@ -71,7 +71,15 @@ def _say(control: int, text: str) -> None:
         os.write(control, text.encode() + b"\n")
 
 
-def _watch(control: int, script: int) -> bool:
+def _take_back(terminal: int | None) -> None:
+    """Our exit hangs up the foreground group, where the script may have left children."""
+    if terminal is not None:
+        signal.signal(signal.SIGTTOU, signal.SIG_IGN)
+        with contextlib.suppress(OSError):
+            os.tcsetpgrp(terminal, os.getpgrp())
+
+
+def _watch(control: int, script: int, terminal: int | None) -> bool:
     """Report the script's end. Return whether torchdbg let the rest of the tree go."""
     wakeups, wake = os.pipe2(os.O_NONBLOCK)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
@@ -81,6 +89,7 @@ def _watch(control: int, script: int) -> bool:
         with contextlib.suppress(ChildProcessError):
             while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
                 if reaped[0] == script:
+                    _take_back(terminal)
                     _say(control, f"exited {os.waitstatus_to_exitcode(reaped[1])}")
         if control in select.select([control, wakeups], [], [])[0]:
             try:
@@ -111,15 +120,10 @@ def main() -> None:
     _say(control, f"failed {reason}" if reason else f"started {script}")
     released = False
     try:
-        released = _watch(control, script)
+        released = _watch(control, script, job["terminal"])
     finally:
         if not released:
             _end_tree()
-        elif job["terminal"] is not None:
-            # Our exit hangs up the foreground group, where the script may have left children.
-            signal.signal(signal.SIGTTOU, signal.SIG_IGN)
-            with contextlib.suppress(OSError):
-                os.tcsetpgrp(job["terminal"], os.getpgrp())
         shutil.rmtree(job["scratch"], ignore_errors=True)
 
 
