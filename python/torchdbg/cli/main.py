@@ -26,6 +26,14 @@ _source_option = click.option(
 _module_option = click.option(
     "-m", "module", metavar="MODULE", help="Run a module in place of a script."
 )
+_report_option = click.option(
+    "--report",
+    "reports",
+    metavar="FILE",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    help="Also write the report to a .json or .html file.",
+)
 _script_argument = click.argument(
     "words", metavar="[SCRIPT] [ARG]...", nargs=-1, type=click.UNPROCESSED
 )
@@ -134,14 +142,7 @@ def attach(
     metavar="SECONDS",
     help="Explain and end a job that has made no progress for this long.",
 )
-@click.option(
-    "--report",
-    "reports",
-    metavar="FILE",
-    multiple=True,
-    type=click.Path(path_type=Path),
-    help="Also write the report to a .json or .html file.",
-)
+@_report_option
 @click.option("--json", "as_json", is_flag=True, help="Print JSON; the script prints to stderr.")
 @_python_option
 @_module_option
@@ -226,6 +227,47 @@ def trace(
     as_json = as_json or (file is not None and file.suffix == ".json")
     options = command.Options(as_json, file, depth, limit, source, python)
     return command.trace_script(Script.named(module, words), options)
+
+
+@cli.command(cls=_RunsScript, context_settings={"allow_interspersed_args": False})
+@click.option(
+    "--loader",
+    metavar="[FILE:]LINE",
+    help="The line that makes the loader or loops over it. Default: the one that trains.",
+)
+@click.option("--workers", metavar="N,N", help="Try these. Default: more, while they gain.")
+@click.option("--prefetch", metavar="N,N", help="The prefetch factors to try. Default: 1,2,4.")
+@click.option(
+    "--repeats",
+    type=click.IntRange(1, 100),
+    default=3,
+    metavar="N",
+    help="Trials of each setting. Default: 3.",
+)
+@click.option(
+    "--seconds",
+    type=click.FloatRange(0, 3600, min_open=True),
+    default=0.5,
+    metavar="S",
+    help="The least that a trial is timed for. Default: 0.5.",
+)
+@_report_option
+@click.option("--json", "as_json", is_flag=True, help="Print JSON; the script prints to stderr.")
+@_python_option
+@_module_option
+@_script_argument
+def tune(module: str | None, words: tuple[str, ...], **options: Any) -> int:
+    """Measure a script's DataLoader, and advise num_workers and prefetch_factor.
+
+    The script runs once, for about 20 steps, and is then ended.
+    """
+    if not (words or module):
+        raise UsageError("name what to tune: `torchdbg tune SCRIPT` or `-m MODULE`")
+
+    from torchdbg.cli import tune as command
+    from torchdbg.process.launch import Script
+
+    return command.tune_script(Script.named(module, words), command.Options(**options))
 
 
 @cli.group()

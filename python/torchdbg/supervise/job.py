@@ -41,6 +41,8 @@ class Job:
         self.family = Family(self.records, self.evidence)
         # Called before a signal that may end the job is passed on.
         self.on_interrupt: list[Callable[[], None]] = []
+        # Whether such a signal kills the job, which then never sees it.
+        self.ends_on_signal = False
         self._launch: Launch | None = None
         self._signals: list[int] = []
         self._ends_all = False
@@ -78,8 +80,8 @@ class Job:
             self._ends_all = True
             self.evidence.passed_on.append(number)
             presses = self.evidence.passed_on.count(signal.SIGINT)
-            if presses == _MOST_PRESSES:
-                self.end(128 + signal.SIGINT)
+            if presses == _MOST_PRESSES or self.ends_on_signal:
+                self.end(128 + number)
                 return
             if presses == _MOST_PRESSES - 1 and number == signal.SIGINT:
                 self.tell("the script has not ended. One more Ctrl-C kills it, with its children.")

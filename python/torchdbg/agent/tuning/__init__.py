@@ -1,0 +1,1 @@
+"""`torchdbg tune` in the target: timing the script's steps, and then trying its loader."""
