@@ -68,7 +68,10 @@ def start(stack: contextlib.ExitStack, *command: str, workers: int) -> list[int]
     children = psutil.Process(target.process.pid).children()
     for each in children:
         stack.callback(each.kill)
-    return [target.process.pid, *(e.pid for e in children if "tracker" not in str(e.cmdline()))]
+    return [
+        target.process.pid,
+        *(e.pid for e in children if "resource_tracker" not in str(e.cmdline())),
+    ]
 
 
 def main() -> None:

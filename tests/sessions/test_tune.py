@@ -120,13 +120,13 @@ def test_one_slow_sample_in_a_short_epoch(tune):
     (finding,), notes = tune(
         """
 def load(index):
-    time.sleep(index == 9)
+    time.sleep(1.5 * (index == 9))
     return index
 for batch in DataLoader(Samples(16, load), batch_size=4):
     pass
 save()
 """,
-        *(*BRIEF, "--workers", "2"),
+        *BRIEF,
     )
     assert (finding["kind"], finding["index"], finding["batches_per_epoch"]) == (
         "slow-sample",
@@ -134,6 +134,7 @@ save()
         4,
     )
     assert finding["advised"]["num_workers"] == 0
+    assert list(by_setting(finding)) == [(0, None), (2, 2)]
     assert "no backward pass" in notes
 
 

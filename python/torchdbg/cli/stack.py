@@ -32,7 +32,7 @@ def report(wanted: str, python: str | None, as_json: bool, everything: bool) -> 
         with contextlib.closing(Core(Path(wanted))) as core:
             processes, first_tid = survey.of_core(core), core.notes.tid
     if not any(each.threads for each in processes):
-        raise TorchdbgError("\n".join(e for each in processes[:1] for e in each.problems))
+        raise TorchdbgError(f"no stack of {wanted}: {'; '.join(processes[0].problems)}")
     groups = group(processes, first_tid)
     if as_json:
         output.say(json.dumps(_document(processes, groups), indent=1))

@@ -101,7 +101,11 @@ class Survey:
         except Cancelled:
             raise
         except (TorchdbgError, OSError) as error:
-            seen.problems.append((ptrace.obstacle(pid) if is_live else None) or str(error))
+            is_refused = is_live and isinstance(error.__cause__ or error, PermissionError)
+            reason = str(error)
+            seen.problems.append(
+                ptrace.explain_refusal(pid, False, reason) if is_refused else reason
+            )
         if is_live and (fate := ptrace.ending_of(pid)):
             seen.problems = [fate]
         return seen

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import gc
 import time
 from types import ModuleType
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 _SHORTEST_TIMEOUT = 30.0
 # A wait is looked into if it is this long, and this many times an ordinary batch's time.
 _LONG_WAIT, _OUTLIER = 0.1, 5
+# The share of an epoch above which one sample leaves nothing to tune.
+_STALLED = 0.6
 
 
 class Sweep:
@@ -60,8 +63,16 @@ class Sweep:
             most = 1
         bounds = plan.Bounds(sorted(steps)[len(steps) // 2][0], most, options["memory"])
         self._log("round", number=1)
-        settings = plan.explore(self._attempt, own, bounds, options["workers"], options["prefetch"])
-        self._examine_longest_wait()
+        workers, prefetch = options["workers"], options["prefetch"]
+        attempt = functools.cache(self._attempt)
+        alone = attempt((0, 0))
+        stall = self._examine_longest_wait()
+        # Each trial would sit through that sample again, to show the same.
+        if alone and length and stall > _STALLED * alone.seconds * length and not workers:
+            workers, prefetch = [2], prefetch or [own[1]]
+        settings = plan.explore(attempt, own, bounds, workers, prefetch)
+        if not stall:
+            self._examine_longest_wait()
         for number in range(2, options["repeats"] + 1):
             self._log("round", number=number, settings=len(settings))
             # Back and forth, so that a drift of the machine's falls on all alike.
@@ -84,11 +95,11 @@ class Sweep:
         except Exception:  # noqa: BLE001 - the trials will tell
             return False
 
-    def _examine_longest_wait(self) -> None:
-        """Loading its samples again, one by one, tells a slow sample from a hiccup."""
-        seconds, indices = self._trials.longest_wait
+    def _examine_longest_wait(self) -> float:
+        """The time of the sample behind it. To load it again tells a slow one from a hiccup."""
+        (seconds, indices), self._trials.longest_wait = self._trials.longest_wait, (0.0, [])
         if self._is_stream or seconds < max(_LONG_WAIT, _OUTLIER * self._typical):
-            return
+            return 0
         times: list[tuple[float, int, Any]] = []
         with self._trials.dataset_restored():
             for index in indices:
@@ -96,7 +107,7 @@ class Sweep:
                 try:
                     self._loop.loader.dataset[index]
                 except Exception:  # noqa: BLE001 - it may take only whole batches
-                    return
+                    return 0
                 times.append((time.perf_counter() - started, len(times), index))
         if times and (slowest := max(times))[0] >= seconds / 2:
             index = slowest[2]
@@ -107,3 +118,5 @@ class Sweep:
                 seconds=slowest[0],
                 typical=self._typical / len(times),
             )
+            return slowest[0]
+        return 0

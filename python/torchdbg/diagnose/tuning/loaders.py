@@ -76,6 +76,12 @@ def _notes(entry: Entry, measured: Measurements, place: Location, ranks: int) ->
             f"the loop at {place_of(entry['used'])} has no backward pass. "
             "If a later loop is the one to tune, name its line with --loader."
         )
+    is_whole = any(trial.is_whole for each in measured.trials.values() for trial in each)
+    if (slow := measured.slow_sample) and not is_whole:
+        yield (
+            f"index {slow.index} takes {wording.duration(slow.seconds)}. No trial finished an "
+            "epoch: if such samples are rarer than in the trials, more --seconds will show it."
+        )
     if any(len(each) < 2 for each in measured.trials.values()):
         yield "some settings had only one trial, so their noise is not known."
     if ranks > 1:
