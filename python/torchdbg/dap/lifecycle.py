@@ -17,6 +17,7 @@ from torchdbg.process.core_file import Core
 from torchdbg.process.interpreter import Interpreter
 from torchdbg.process.launch import Script
 from torchdbg.session import cores
+from torchdbg.session.narrowing import Narrowing
 
 _TERMINALS = {"integratedTerminal": "integrated", "externalTerminal": "external"}
 _CONSOLES = (*_TERMINALS, "internalConsole")
@@ -67,6 +68,7 @@ def _beginning(adapter: Adapter, arguments: Arguments) -> Iterator[None]:
 def _launch(adapter: Adapter, arguments: Arguments) -> None:
     with _beginning(adapter, arguments):
         script, changes = _script(arguments), _environment_changes(arguments)
+        narrowing = Narrowing(arguments.numbers("rank"), arguments.numbers("worker"))
         _enter(arguments.get("cwd", str))
         _check(script)
         streams = adapter.streams = _streams(adapter, arguments, script)
@@ -77,6 +79,7 @@ def _launch(adapter: Adapter, arguments: Arguments) -> None:
             else:
                 os.environ[name] = value
         session = adapter.open(_interpreter(arguments))
+        session.settings.narrowing = narrowing
         streams.follow(session, lambda: _on_hang_up(adapter))
         use_gdb = not arguments.get("noDebug", bool)
         session.launch(script, streams.streams, _source(arguments), use_gdb)
@@ -101,7 +104,7 @@ def _attach(adapter: Adapter, arguments: Arguments) -> None:
         if type(wanted) not in (int, str) or not wanted:
             raise UsageError('give "processId": a pid, or the name of a running script')
         _enter(arguments.get("cwd", str))
-        pid = finder.find_process(check_text("processId", str(wanted)))
+        pid = finder.find_process(check_text("processId", str(wanted)), '"processId"')
         if obstacle := ptrace.obstacle(pid):
             raise TorchdbgError(obstacle)
         is_named = arguments.get("python", str)
