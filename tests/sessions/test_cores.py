@@ -112,7 +112,8 @@ def test_a_crash_in_an_operator(python):
     assert f"main.py:{line}\n           image = float32 [3, 4] cpu  min 0 max 11" in first
 
     looks = ("bt", "p index", "p image[1, 2]", "list", "info locals", "save image out.npy", "up")
-    result = at_prompt(core, *looks, "down", "frame 0", "thread", "thread 2", "p weight", *REFUSED)
+    looks += ("down", "frame 0", "thread", f"thread {head.split()[1]}", "p weight")
+    result = at_prompt(core, *looks, *REFUSED)
     assert "Stopped by SIGSEGV in at::native::add_dense_sparse_worker" in result.text
     assert result["bt"].index("sparse_to_dense") < result["bt"].index(f"main.py:{line}")
     assert result["p index"] == "5"

@@ -144,6 +144,7 @@ def test_spawned_workers_of_a_rank(new_torch):
     assert "resource_tracker.py" in text.partition("Idle threads")[2]
 
 
+@pytest.mark.slow
 def test_a_stream_has_its_position_under_run(new_torch):
     Path("stream.py").write_text(
         "import os, sys, torch\n"

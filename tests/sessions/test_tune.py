@@ -170,6 +170,7 @@ def test_a_loader_that_fails_in_the_script(tune):
     assert "no advice" in notes
 
 
+@pytest.mark.slow
 def test_a_setting_that_fails_and_a_named_loader(tune):
     text = """
 def load(index):

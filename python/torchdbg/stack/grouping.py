@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from torchdbg.agent.plumbing import AGENT
 from torchdbg.stack.folding import INTERPRETER
 from torchdbg.stack.frames import Frame, Stack
 from torchdbg.stack.survey import SeenProcess, SeenThread, own_frames
@@ -77,7 +78,7 @@ def _is_idle(thread: SeenThread) -> bool:
     pythons = [each for each in frames if each.is_python]
     natives = [e for e in frames if not (e.is_python or e.fold or is_in(e, _SYSTEM + _POOLS))]
     if pythons:
-        is_standard = all(_STANDARD.search(e.file or "") or e.fold == "torchdbg" for e in pythons)
+        is_standard = all(_STANDARD.search(e.file or "") or e.fold == AGENT for e in pythons)
         # With no C++ frames, we cannot see the system call.
         waits = thread.waits or (frames[0].is_python and frames[0].function.endswith("wait"))
         return is_standard and waits and len(natives) <= _MOST_IDLE_FRAMES
