@@ -110,7 +110,7 @@ need_editor() {
 need_test_environments() {
   local versions python stamp packages=(expecttest ninja packaging setuptools)
   need_torchdbg '[dev]'
-  need_programs git:git setpriv:util-linux cmake:cmake ninja:ninja-build
+  need_programs git:git setpriv:util-linux ip:iproute2 cmake:cmake ninja:ninja-build
   need_node_packages
   # It overlaps with torch's downloads. If those fail, it is still not left running.
   trap wait EXIT

@@ -127,7 +127,7 @@ class Survey:
             seen.threads = [
                 SeenThread(
                     each.tid,
-                    _name_of(each, python),
+                    name_of(each, python),
                     _without(each.stack, seen.problems),
                     _waits(each.stack, reader.read),
                     tuple(tensors.of(each.stack)),
@@ -183,7 +183,7 @@ def _without(stack: Stack, told: Sequence[str]) -> Stack:
     return dataclasses.replace(stack, problems=tuple(e for e in stack.problems if e not in told))
 
 
-def _name_of(thread: ThreadStack, python: cpython.Interpreter | None) -> str:
+def name_of(thread: ThreadStack, python: cpython.Interpreter | None) -> str:
     """Python does not give its threads' names to the kernel."""
     for frame in thread.stack.frames:
         if python and frame.python and frame.function.endswith("_bootstrap"):

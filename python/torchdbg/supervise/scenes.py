@@ -14,10 +14,10 @@ from torchdbg.process.waits import Kind, file_of, wait_of
 from torchdbg.stack.frames import Stack
 from torchdbg.stack.reader import Reader
 from torchdbg.stack.snapshot import Holder, python_stacks
+from torchdbg.stack.survey import name_of
 from torchdbg.supervise.activity import Activity
 from torchdbg.supervise.job import Job
 from torchdbg.supervise.locks import Ties
-from torchdbg.values.cpython import Interpreter, PyFrame
 from torchdbg.values.memory import Memory
 
 
@@ -72,15 +72,8 @@ def _read_python(process: Process, reader: Reader) -> None:
         whole = stacks[thread.tid].stack if thread.tid in stacks else Stack(())
         frames = [each.python for each in whole.frames if each.python]
         thread.stack = own_part(whole)
-        thread.name = _python_name(python, frames) or thread.name
+        thread.name = name_of(stacks[thread.tid], python) if thread.tid in stacks else thread.name
         ties.fill_in(thread, frames)
-
-
-def _python_name(python: Interpreter, frames: list[PyFrame]) -> str | None:
-    with contextlib.suppress(TorchdbgError):
-        if frames and frames[-1].file.endswith("/threading.py"):
-            return str(python.heap.plain(python.find(frames[-1], "self._name")))
-    return None
 
 
 def add_native_frames(job: Job, threads: list[Thread]) -> None:
