@@ -26,6 +26,14 @@ add_library(torchdbg_runtime SHARED
   csrc/runtime/slots.cpp)
 target_link_libraries(torchdbg_runtime PRIVATE ${CMAKE_DL_LIBS} -pthread)
 add_library(torchdbg_watcher SHARED
+  csrc/nan/blame.cpp
+  csrc/nan/check.cpp
+  csrc/nan/elements.cpp
+  csrc/nan/harm.cpp
+  csrc/nan/inputs.cpp
+  csrc/nan/origins.cpp
+  csrc/nan/scene.cpp
+  csrc/nan/traits.cpp
   csrc/watcher/condition.cpp
   csrc/watcher/journal.cpp
   csrc/watcher/kernels.cpp

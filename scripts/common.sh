@@ -127,6 +127,20 @@ need_test_environments() {
   trap - EXIT
 }
 
+# need_transformers: Hugging Face's library and distilgpt2, beside the torch 2.13.0 that is there.
+need_transformers() {
+  local home=$TORCHDBG_DEV/transformers python site='import site; print(site.getsitepackages()[0])'
+  [ ! -e "$home/.ready" ] || return 0
+  python=$(need_torch 2.13.0 3.11) || exit
+  say "installing transformers and distilgpt2 in $home"
+  "$python" -m venv --without-pip "$home"
+  "$python" -c "$site" >"$("$home/bin/python" -c "$site")/torch.pth"
+  "$home/bin/python" -m pip install -q --disable-pip-version-check --no-compile transformers >&2
+  "$home/bin/hf" download distilbert/distilgpt2 config.json model.safetensors tokenizer.json \
+    tokenizer_config.json --local-dir "$home/distilgpt2" >&2
+  touch "$home/.ready"
+}
+
 # need_conda_torch TORCH_VERSION: conda-forge's build, which has another compiler, ABI and layout.
 need_conda_torch() {
   local home=$TORCHDBG_DEV/torch$1-conda

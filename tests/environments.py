@@ -12,11 +12,12 @@ OLD_TORCH = "torch2.6.0-py3.11"
 OLD_TORCH_NEW_PYTHON = "torch2.6.0-py3.12"
 NEW_TORCH = "torch2.13.0-py3.11"
 CONDA_TORCH = "torch2.6.0-conda"
+TRANSFORMERS = "transformers"
 
 
 def python(name):
     path = HOME / name / "bin" / "python"
     if not path.exists():
-        script = "slow" if name == CONDA_TORCH else "test"
+        script = "slow" if name in (CONDA_TORCH, TRANSFORMERS) else "test"
         pytest.fail(f"{path} is missing; scripts/{script} makes it")
     return path

@@ -33,27 +33,11 @@ void count(uint64_t hash, Name write_name) {
   }
 }
 
-void add_string(const char* text) {
-  if (!text) return pending.add("null");
-  pending.add("\"");
-  for (; *text; ++text) {
-    char escaped[8];
-    if (*text == '"' || *text == '\\' || static_cast<unsigned char>(*text) < ' ') {
-      pending.add(escaped, std::snprintf(escaped, sizeof escaped, "\\u%04x", *text));
-    } else {
-      pending.add(text, 1);
-    }
-  }
-  pending.add("\"");
-}
+void add_string(const char* text) { pending.add_quoted(text); }
 
 void add_number(const char* before, int64_t number) {
   pending.add(before);
   pending.add_number(number);
-}
-
-const char* class_of(const char* object) {
-  return field<const char*>(field<const char*>(field<const char*>(object, 0), -8), 8);
 }
 
 void add_values(const Value* value, size_t count);

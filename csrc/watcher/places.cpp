@@ -77,6 +77,7 @@ const char* type_name(Object object) {
 
 bool is_library(const char* path) {
   return path[0] == '<' || std::strstr(path, "-packages/") || std::strstr(path, "/lib/python3.") ||
+         std::strstr(path, kAgentFolder) || std::strstr(path, "/torchinductor_") ||
          (!torch_folder.empty() && !std::strncmp(path, torch_folder.data(), torch_folder.size()));
 }
 
@@ -161,35 +162,60 @@ const Place* interned(int64_t line, const char* module_type, bool is_importing) 
   return bucket = made;
 }
 
+// What does not change about a function's code. That is held, so that its address stays its own,
+// and for good, since letting it go could run a weak reference's callback.
+struct Code {
+  Object object;
+  bool is_users, is_import, is_module_call, is_wrapped_call;
+};
+
+Code code_of(Object frame) {
+  static Code all[1021];
+  const Owned object(python.code(frame));
+  Code& code = all[reinterpret_cast<uintptr_t>(Object(object)) % std::size(all)];
+  if (code.object == object) return code;
+  const Owned path(python.attribute(object, names.file)),
+      name(python.attribute(object, names.name));
+  python.retain(object);
+  return code = {object, !is_library(text_of(path)),
+                 !std::strcmp(text_of(path), "<frozen importlib._bootstrap>"),
+                 !std::strcmp(text_of(name), "_call_impl"),
+                 !std::strcmp(text_of(name), "_wrapped_call_impl")};
+}
+
+// Its frame keeps it alive. The caller has the same one among far fewer variables.
+Object module_of(Object frame, Object caller) {
+  const bool is_wrapped = caller && code_of(caller).is_wrapped_call;
+  const Owned locals(python.attribute(is_wrapped ? caller : frame, names.locals));
+  return Owned(locals ? python.item(locals, names.self) : nullptr);
+}
+
 // The line is the innermost that is the user's own, or else the innermost of all.
 const Place* read_frames(bool in_backward) {
   Object modules[kMostModules];
   size_t module_count = 0;
-  int64_t line = -1;
   bool is_users = false, is_importing = false;
-  Object frame = python.frame();
-  python.retain(frame);
-  while (frame) {
-    const Owned held(frame), code(python.code(frame)), name(python.attribute(code, names.name));
+  Object chosen = python.frame();  // These are all running, and so stay alive.
+  if (!chosen) return nullptr;
+  python.retain(chosen);
+  for (Object frame = chosen; frame;) {
+    const Owned held(frame);
+    const Code code = code_of(frame);
     if (!is_users) {
-      const Owned path(python.attribute(code, names.file));
-      is_users = !is_library(text_of(path));
-      is_importing |= !std::strcmp(text_of(path), "<frozen importlib._bootstrap>");
-      if (is_users || line < 0) {
-        const Owned encoded(path ? python.encode_path(path) : nullptr);
-        file.cut(0), file.add(encoded ? python.bytes(encoded) : "");
-        function.cut(0), function.add(text_of(name));
-        line = std::max(python.line(frame), 0);
-      }
-    }
-    if (module_count < kMostModules && !std::strcmp(text_of(name), "_call_impl")) {
-      const Owned locals(python.attribute(frame, names.locals));
-      const Owned self(locals ? python.item(locals, names.self) : nullptr);
-      if (self) modules[module_count++] = self;  // Its frame keeps it alive.
+      is_importing |= code.is_import;
+      if ((is_users = code.is_users)) chosen = frame;
     }
     frame = python.caller(frame);
+    if (code.is_module_call && module_count < kMostModules) {
+      if (const Object self = module_of(held, frame)) modules[module_count++] = self;
+    }
   }
-  if (line < 0) return nullptr;
+  const Owned code(python.code(chosen)), name(python.attribute(code, names.name));
+  const Owned path(python.attribute(code, names.file));
+  const Owned encoded(path ? python.encode_path(path) : nullptr);
+  file.cut(0), file.add(encoded ? python.bytes(encoded) : "");
+  function.cut(0), function.add(text_of(name));
+  const int64_t line = std::max(python.line(chosen), 0);
   size_t lengths[kMostModules];
   if (module_count) name_modules(modules, module_count, lengths, in_backward);
   const Place* place = interned(line, module_count ? type_name(modules[0]) : nullptr, is_importing);
@@ -257,6 +283,25 @@ const Place* python_place(bool in_backward) {
   python.restore_error(type, value, traceback);
   python.unlock(was_locked);
   return place;
+}
+
+bool is_called_from(const char* part) {
+  if (!python_place(true)) return false;
+  const int was_locked = python.lock();
+  const auto has_part = [&] {
+    const Owned code(python.code(python.frame())), path(python.attribute(code, names.file));
+    return std::strstr(text_of(path), part) != nullptr;
+  };
+  const bool found = has_part();
+  python.unlock(was_locked);
+  return found;
+}
+
+const Place* place_of(const Thread& thread, Call& call) {
+  if (call.is_from_python && !call.place) {
+    call.place = python_place(thread.calls[0].scope == Scope::kBackward);
+  }
+  return call.place;
 }
 
 void remember_nodes(uint64_t first, const Place* place) {

@@ -9,6 +9,10 @@ namespace torchdbg {
 
 // Offsets and tags that the probes found in this torch, and how this process is to be watched.
 struct Setup {
+  // For the NaN check. A flag is an offset and a mask, and what was not found is -1.
+  int64_t storage_offset, refcount, autograd, grad_fn, coo_values, argument_alias, alias_is_write;
+  int64_t requires_grad[2], dtypes[13];
+
   int64_t record_name, record_inputs, record_outputs, record_sequence, record_forward_thread;
   int64_t string_size, list_items, string_text, complex_value;
   int64_t tag_none, tag_tensor, tag_real, tag_complex, tag_integer, tag_bool, tag_string, tag_list,
@@ -80,10 +84,13 @@ enum Event : uint64_t {
   kBreakpoint = 4,
   kWatch = 8,
   kEnding = 16,
-  kThrown = 32
+  kThrown = 32,
+  kNotFinite = 64
 };
 
 constexpr size_t kMostCalls = 256, kMostValues = 8192, kMostCharacters = 8192, kMostHits = 32;
+
+struct Checking;
 
 struct Thread {
   Thread* next;
@@ -97,6 +104,9 @@ struct Thread {
   Call calls[kMostCalls];
   Value values[kMostValues];
   char characters[kMostCharacters];
+  char* nan_text;  // For kNotFinite, as JSON.
+  uint64_t nan_text_size;
+  Checking* checking;
 };
 
 enum class Op : uint32_t {
@@ -168,6 +178,8 @@ struct Orders {
   const Breakpoint* breakpoints;
   uint64_t watch_count;
   Watch* watches;
+  // The number of the first NaN or inf to stop for. -1 is for any, and 0 for none.
+  int64_t first_nan;
 };
 
 // How often one operator or CPU kernel has run, in the processes that can stop and in the others.

@@ -28,6 +28,20 @@ struct Text {
     char digits[24];
     add(digits, std::snprintf(digits, sizeof digits, "%ld", number));
   }
+  // As a JSON string, or null.
+  void add_quoted(const char* text) {
+    if (!text) return add("null");
+    add("\"");
+    for (; *text; ++text) {
+      char escaped[8];
+      if (*text == '"' || *text == '\\' || static_cast<unsigned char>(*text) < ' ') {
+        add(escaped, std::snprintf(escaped, sizeof escaped, "\\u%04x", *text));
+      } else {
+        add(text, 1);
+      }
+    }
+    add("\"");
+  }
   void cut(size_t length) {
     size = length;
     add("", 0);

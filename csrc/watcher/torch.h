@@ -45,10 +45,19 @@ inline const char* overload_of(const Call& call) {
   return call.schema ? field<const char*>(call.schema, setup.string_size) : "";
 }
 
-inline const char* argument_name(const Call& call, size_t index) {
+inline const char* argument_of(const Call& call, size_t index) {
   const auto begin = field<const char*>(call.schema, 2 * setup.string_size);
   const auto end = field<const char*>(call.schema, 2 * setup.string_size + 8);
-  return field<const char*>(begin, (end - begin) / call.argument_count * index);
+  return begin + (end - begin) / call.argument_count * index;
+}
+
+inline const char* argument_name(const Call& call, size_t index) {
+  return field<const char*>(argument_of(call, index), 0);
+}
+
+// The mangled name of a polymorphic object's class.
+inline const char* class_of(const char* object) {
+  return field<const char*>(field<const char*>(field<const char*>(object, 0), -8), 8);
 }
 
 // Null if the sizes are symbolic or ragged.

@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <cstdlib>
 
+#include "../nan/check.h"
 #include "condition.h"
 #include "journal.h"
 #include "kernels.h"
@@ -132,9 +133,14 @@ void find_place(Call& call, const Thread& thread) {
     return;
   }
   call.is_from_python = !parent || parent->python_entry != call.python_entry;
-  const bool in_backward = thread.calls[0].scope == Scope::kBackward;
-  call.place = call.is_from_python ? python_place(in_backward) : parent->place;
+  call.place = call.is_from_python ? nullptr : parent->place;
+  if (!is_only_checking()) place_of(thread, call);
   call.next_node = torch.next_node();
+}
+
+bool is_on_stack(const char* object) {
+  const ptrdiff_t distance = object - static_cast<const char*>(__builtin_frame_address(0));
+  return distance >= 0 && distance <= kNearOnStack;
 }
 
 void start(const char* record, Scope scope) {
@@ -143,8 +149,7 @@ void start(const char* record, Scope scope) {
     return;
   }
   // One on the heap is a user's label, which can end at any time and on any thread.
-  const ptrdiff_t distance = record - static_cast<const char*>(__builtin_frame_address(0));
-  if (distance < 0 || distance > kNearOnStack) return;
+  if (!is_on_stack(record)) return;
   Thread* thread = this_thread();
   if (!thread && !(thread = claim_thread())) return;
 
@@ -152,6 +157,7 @@ void start(const char* record, Scope scope) {
   if (!std::strncmp(name, kEngine, sizeof kEngine - 1)) scope = Scope::kBackward;
   const char* schema = field<const char*>(record, setup.record_name);
   if (schema == name) schema = nullptr;
+  if (is_only_checking() && schema && note_inner(*thread, name, schema)) return;
   const auto inputs = field<const char*>(record, setup.record_inputs);
   const auto given = field<size_t>(record, setup.record_inputs + 8);
   // A boxed call shows its caller's whole stack of values.
@@ -176,12 +182,13 @@ void start(const char* record, Scope scope) {
   std::atomic_signal_fence(std::memory_order_release);
   ++thread->depth;
 
-  note_start(*thread, call);
+  if (!is_only_checking()) note_start(*thread, call);
   const bool can_step = call.scope == Scope::kOperator && !(call.place && call.place->is_importing);
   uint64_t events = can_step && is_stepped(*thread, kStart) ? +kStart : 0;
   if (const Orders* orders = control.orders) {
     events |= check_breakpoints(*thread, call, *orders) | check_watches(*thread, call, *orders);
   }
+  if (is_checking()) events |= check_start(*thread, call, count && !is_on_stack(inputs));
   stop_for(*thread, events);
 }
 
@@ -198,12 +205,15 @@ void on_end(const char* record, void*) {
   Thread* thread = this_thread();
   if (!thread || !thread->depth || thread->calls[thread->depth - 1].record != record) return;
   const int saved_errno = errno;
-  const Call& call = thread->calls[thread->depth - 1];
-  if (call.is_from_python) remember_nodes(call.next_node, call.place);
+  Call& call = thread->calls[thread->depth - 1];
+  const bool has_made_nodes = call.is_from_python && torch.next_node() != call.next_node;
+  if (has_made_nodes) remember_nodes(call.next_node, place_of(*thread, call));
+  if (has_made_nodes && thread->checking) note_forward(*thread);
 
   const Orders* orders = control.orders;
   // A node may have freed its arguments, and leaves all writing to operators.
   uint64_t events = orders && call.schema ? check_watches(*thread, call, *orders) : 0;
+  if (thread->checking) events |= check_end(*thread, call);
   if (is_stepped(*thread, kEnd) && thread->depth == control.step_depth) events |= kEnd;
   if (events || call.is_traced) {
     const auto begin = field<const char*>(record, setup.record_outputs);
@@ -248,8 +258,11 @@ extern "C" __attribute__((visibility("default"))) long torchdbg_watch(const char
   if (pthread_key_create(&thread_key, release_thread)) return 0;
   pthread_atfork(nullptr, nullptr, after_fork);
   find_python();
+  prepare_check();
   watch_kernels([](uint64_t offset) {
-    if (!control.is_retired) note_kernel(this_thread(), offset);
+    if (control.is_retired) return;
+    note_inner_kernel(this_thread(), offset);
+    if (!is_only_checking()) note_kernel(this_thread(), offset);
   });
   handles[0] = add_callback(0, on_start<Scope::kOperator>);
   handles[1] = add_callback(1, on_start<Scope::kBackward>);

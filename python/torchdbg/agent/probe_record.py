@@ -153,6 +153,43 @@ def probe_operator() -> dict[str, int]:
     return observe(_OPERATOR, run, read_call, read_results)
 
 
+def probe_aliases(at_name: int, string_size: int) -> dict[str, int]:
+    """Where a schema says that an argument is written to. Only the NaN check needs that."""
+    kinds = ["Tensor(a{}!)", "Tensor(b{})", "Tensor", "Tensor(c{}!)[]"] * 6
+    arguments = ", ".join(f"{kind.format(n)} a_{n}" for n, kind in enumerate(kinds))
+    library = torch.library.Library("torchdbg", "FRAGMENT")
+    library.define(f"aliases({arguments}) -> ()")
+    library.impl("aliases", lambda *_: None, "CompositeExplicitAutograd")
+
+    def read(record: int) -> dict[str, int]:
+        schema = word(record + at_name)
+        begin, end = word(schema + 2 * string_size), word(schema + 2 * string_size + 8)
+        size = (end - begin) // len(kinds)
+        samples = list(zip(range(begin, end, size), kinds, strict=True))
+        found = (
+            {"argument_alias": at, "alias_is_write": flag}
+            for at in range(0, size, 8)
+            if all(bool(word(start + at)) == ("(" in kind) for start, kind in samples)
+            for flag in offsets(
+                [
+                    (word(start + at), bytes(["!" in kind]))
+                    for start, kind in samples
+                    if "(" in kind
+                ],
+                160,
+            )
+        )
+        return dict(only("aliases", found))
+
+    values = [[torch.ones(1)] if "[]" in kind else torch.ones(1) for kind in kinds]
+    try:
+        return observe(
+            "torchdbg::aliases", lambda: torch.ops.torchdbg.aliases(*values), read, lambda _: {}
+        )
+    except NotFound:
+        return {"argument_alias": -1, "alias_is_write": -1}
+
+
 def probe_node(after: int) -> dict[str, int]:
     """The node is made on a late thread and after many others, so that its numbers stand out."""
     made: list[Any] = []
@@ -185,6 +222,7 @@ def probe_node(after: int) -> dict[str, int]:
 def main() -> None:
     try:
         layout = probe_operator()
+        layout |= probe_aliases(layout["record_name"], layout["string_size"])
         layout |= probe_node(layout["record_name"] + layout["string_size"] + 8)
     except (NotFound, AttributeError, RuntimeError) as error:
         sys.exit(f"cannot work out how torch {torch.__version__} reports its operators: {error}")

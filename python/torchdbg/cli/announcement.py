@@ -13,7 +13,7 @@ from torchdbg.render import places
 from torchdbg.render.calls import call_chain, change_text, signature
 from torchdbg.render.places import place_text
 from torchdbg.render.values import ValueRenderer
-from torchdbg.session.events import Raised, Reason, Stopped
+from torchdbg.session.events import Catch, Raised, Reason, Stopped
 from torchdbg.stack.frames import Frame
 
 if TYPE_CHECKING:
@@ -49,7 +49,9 @@ class Announcement:
             self._forward()
         if self._is_step and stop.detail:
             say(style(stop.detail, dim=True))
-        if stop.raised:
+        if stop.raised and stop.raised.catch is Catch.NAN:
+            say(style(stop.raised.message, fg="yellow"))
+        elif stop.raised:
             self._exception(stop.raised)
         if stop.returned:
             self._view.show_value(stop.returned.value, "Returned: ")
@@ -61,6 +63,8 @@ class Announcement:
         process = self._view.process
         is_plain = process.is_main and not (process.role or stop.doing or self._has_switched)
         whose = "" if is_plain else f"[{', '.join(filter(None, (process.label, stop.doing)))}] "
+        if stop.raised and stop.raised.catch is Catch.NAN:
+            return f"{whose}Stopped for {stop.raised.type} in "
         if stop.raised:
             return f"{whose}Uncaught {stop.raised.type} in "
         if stop.reason is Reason.BREAKPOINT:

@@ -36,6 +36,8 @@ class Options:
     python: str | None
     optimised: bool
     narrowing: Narrowing
+    nan: bool = False
+    nan_at: int | None = None
 
 
 def debug_script(script: Script, options: Options) -> int:
@@ -107,6 +109,10 @@ def launched(script: Script, options: Options, use_gdb: bool) -> Iterator[View]:
 def _drive(view: View, options: Options) -> int:
     view.session.context.lines.optimised = options.optimised
     view.follow()
+    if options.nan:
+        view.session.settings.catches |= {Catch.NAN}
+        view.session.settings.nan_at = options.nan_at
+        view.session.update_breakpoints()
     for location in options.locations:
         breaking.add(view, location)
     failed = False

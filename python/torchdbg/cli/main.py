@@ -90,6 +90,13 @@ class _RunsScript(click.Command):
     is_flag=True,
     help="Compile C++ files for speed and the wheel's own bits, not for stepping.",
 )
+@click.option("--nan", is_flag=True, help="Stop at an operator that makes a NaN or inf.")
+@click.option(
+    "--nan-at",
+    type=click.IntRange(1, 1 << 62),
+    metavar="N",
+    help="As --nan, but begin with the one that `run --nan` gave this number.",
+)
 @click.option("--pid", metavar="PID_OR_NAME", help="Attach to a running process or script.")
 @click.option("--core", metavar="FILE", type=click.Path(path_type=Path), help="Open a core file.")
 @click.option(
@@ -118,6 +125,8 @@ def attach(
     batch: bool,
     wait: bool,
     optimised: bool,
+    nan: bool,
+    nan_at: int | None,
     pid: str | None,
     core: Path | None,
     ranks: tuple[int, ...],
@@ -136,6 +145,9 @@ def attach(
         raise UsageError("name what to debug: `torchdbg attach SCRIPT`, `-m MODULE` or `--pid PID`")
     if wait and (commands or batch):
         raise UsageError("--wait leaves the script to another debugger: drop -x and --batch")
+    nan |= nan_at is not None
+    if nan and (wait or core is not None):
+        raise UsageError("--nan stops a running process at our prompt: drop --wait and --core")
     if (ranks or workers) and (wait or not (words or module)):
         raise UsageError("--rank and --worker need a script that torchdbg starts, without --wait")
 
@@ -144,7 +156,15 @@ def attach(
     from torchdbg.session.narrowing import Narrowing
 
     options = command.Options(
-        locations, commands, batch, source, python, optimised, Narrowing(ranks, workers)
+        locations,
+        commands,
+        batch,
+        source,
+        python,
+        optimised,
+        Narrowing(ranks, workers),
+        nan,
+        nan_at,
     )
     if pid is not None:
         return command.debug_process(pid, options)
@@ -165,6 +185,7 @@ def attach(
     metavar="SECONDS",
     help="Explain and end a job that has made no progress for this long.",
 )
+@click.option("--nan", is_flag=True, help="Find the operator behind the first harmful NaN or inf.")
 @_report_option
 @click.option("--json", "as_json", is_flag=True, help="Print JSON; the script prints to stderr.")
 @_python_option

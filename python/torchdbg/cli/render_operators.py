@@ -17,9 +17,7 @@ _KINDS = {
 
 
 def site_text(site: Site, whole_path: bool = True) -> str:
-    file = site.file if whole_path else re.sub(r"\S*/", "", site.file or "")
-    place = f"{file or ''}{f':{site.line}' if site.line else ''}"
-    return place + f" ({site.variant})" * bool(site.variant)
+    return site.place if whole_path else re.sub(r"\S*/", "", site.place)
 
 
 def description_lines(description: Description) -> Iterator[Line]:

@@ -15,6 +15,7 @@ from torchdbg.process.launch import Script
 from torchdbg.process.terminal import Terminal
 from torchdbg.supervise import faults
 from torchdbg.supervise.job import Job
+from torchdbg.supervise.nans import NanWatch
 
 # A batch scheduler warns a job with these, and the script may have a handler that saves.
 _PASSED_ON = (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
@@ -23,6 +24,7 @@ _PASSED_ON = (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, sig
 @dataclass(frozen=True)
 class Options:
     hang: float | None
+    nan: bool
     reports: tuple[Path, ...]
     as_json: bool
     python: str | None
@@ -47,6 +49,8 @@ def run_script(script: Script, options: Options) -> int:
 def _equip(job: Job, options: Options) -> None:
     """Give the job what the options ask for."""
     faults.watch_for_faults(job, options.hang)
+    if options.nan:
+        NanWatch(job)
 
 
 def run_job(job: Job) -> None:

@@ -46,7 +46,7 @@ def trace_script(script: Script, options: Options) -> int:
         context = session.context
         sites = sites_of(context.catalog, context.lines.workshop)
         with records:
-            trace = TraceReader(context.catalog, sites, context.layout).read(records, options.limit)
+            trace = TraceReader(sites, context.layout).read(records, options.limit)
         status = statuses.get(session.main.pid) or 0
         if options.as_json:
             output.write(destination, json.dumps(_as_json(trace, session, status), indent=1))

@@ -20,6 +20,7 @@ _FILTERS = {
     ),
     Catch.RAISED: ("Python: raised exceptions", "Stop when one first comes to your own code."),
     Catch.THROWN: ("C++: c10::Error", "Stop where PyTorch's C++ throws it, as TORCH_CHECK does."),
+    Catch.NAN: ("Tensors: NaN or inf", "Stop at an operator that makes one from finite inputs."),
 }
 
 
@@ -102,6 +103,6 @@ def _set_exception_breakpoints(adapter: Adapter, arguments: Arguments) -> Messag
     if session.settings.stops:
         session.settings.catches = frozenset(known[each] for each in names)
         session.update_breakpoints()
-    works = (session.was_launched or known[each] is Catch.THROWN for each in names)
+    works = (session.was_launched or known[each] in (Catch.THROWN, Catch.NAN) for each in names)
     refusal = {"verified": False, "reason": "failed", "message": for_editor(NO_AGENT)}
     return {"breakpoints": [{"verified": True} if each else refusal for each in works]}

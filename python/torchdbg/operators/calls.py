@@ -72,6 +72,8 @@ class Activity:
     hits: tuple[tuple[int, bool], ...] = ()
     results: int = 0
     result_count: int = 0
+    # What the NaN check has stopped it for, as JSON.
+    nan_text: bytes = b""
 
 
 def meaning(name: str, value: object, layout: TorchLayout) -> object:
@@ -129,9 +131,13 @@ class CallReader:
                     tuple((abs(each), each > 0) for each in hits[:hit_count]),
                     values + first_result * wire.VALUE.size,
                     result_count if events & Event.ENDING else 0,
+                    self._nan_text(thread) if events & Event.NOT_FINITE else b"",
                 )
             thread = following
         return Activity()
+
+    def _nan_text(self, thread: int) -> bytes:
+        return self._memory.read(*self._memory.array(thread + wire.THREAD_NAN_TEXT, 2))
 
     def _call(self, depth: int, record: tuple[int, ...], values: int) -> Call:
         address, name, schema, place, scope, is_from_python, first, count, *_ = record

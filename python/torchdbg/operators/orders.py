@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from torchdbg.operators import wire
 from torchdbg.operators.conditions import Node
 
+ANY_NAN = -1
+
 
 @dataclass(frozen=True)
 class BreakOrder:
@@ -26,6 +28,8 @@ class WatchOrder:
 class Orders:
     breakpoints: tuple[BreakOrder, ...] = ()
     watches: tuple[WatchOrder, ...] = ()
+    # The number of the first NaN or inf to stop for, ANY_NAN, or 0 for none.
+    first_nan: int = 0
 
     def encode(self, address: int) -> bytes:
         """The bytes that go at this address. They begin with the Orders structure."""
@@ -60,5 +64,5 @@ class Orders:
             for each in self.watches
         )
         head = len(self.breakpoints), put(breakpoints), len(self.watches), put(watches)
-        wire.ORDERS.pack_into(data, 0, *head)
+        wire.ORDERS.pack_into(data, 0, *head, self.first_nan)
         return bytes(data)

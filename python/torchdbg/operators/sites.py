@@ -8,7 +8,7 @@ from typing import Any
 from torchdbg import machine
 from torchdbg._native import Symbol
 from torchdbg.operators import declarations, kernels, signatures
-from torchdbg.operators.catalog import Catalog, Operator
+from torchdbg.operators.catalog import Catalog, Operator, Selection
 from torchdbg.source.tree import SourceTree
 from torchdbg.symbols.binary import Binary, open_binary
 from torchdbg.symbols.names import short_name
@@ -30,6 +30,11 @@ class Site:
     file: str | None = None
     line: int | None = None
     variant: str | None = None
+
+    @property
+    def place(self) -> str:
+        line, variant = f":{self.line}" * bool(self.line), f" ({self.variant})" * bool(self.variant)
+        return f"{self.file or ''}{line}{variant}"
 
 
 @dataclass(frozen=True)
@@ -99,6 +104,21 @@ class Sites:
         # Where both are there, the plain form only converts its sizes for the other.
         is_symbolic = "_symint" in name
         return sorted(fitting or found, key=lambda f: ("_symint" in f[1].name) != is_symbolic)
+
+    def kernel(self, title: str, backend: str) -> Site | None:
+        """The function that an operator runs for a backend, unless that is Python."""
+        function = kernels.chosen_function(self._catalog.implementations.get(title, {}), backend)
+        operators = self._catalog.operators(Selection(*title.partition(".")[::2]))
+        schema = operators[0].schema if operators else None
+        registration = operators[0].registrations.get(backend) if operators else None
+        if registration and registration.is_python:
+            return None
+        return self.implementation(function, schema) if function else None
+
+    def cpu_kernel(self, address: int) -> Site:
+        library = self._torch.main_library
+        function = library.index.at(address) if address > 0 else None
+        return self.site(library, function) if function else Site(None)
 
     def implementation(self, name: str, schema: str | None) -> Site:
         found = self._functions(name, schema)

@@ -8,9 +8,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from torchdbg.operators import kernels, wire
+from torchdbg.operators import wire
 from torchdbg.operators.calls import ENGINE_PREFIX, Place, device_name, meaning, scalar
-from torchdbg.operators.catalog import Catalog, Selection
 from torchdbg.operators.sites import Site, Sites
 from torchdbg.operators.wire import Kind, Scope
 from torchdbg.values import rtti
@@ -60,12 +59,10 @@ class Trace:
 
 
 class TraceReader:
-    def __init__(self, catalog: Catalog, sites: Sites, layout: TorchLayout) -> None:
-        self._catalog = catalog
-        self._sites = sites
+    def __init__(self, sites: Sites, layout: TorchLayout) -> None:
         self._layout = layout
-        self._kernel = functools.cache(self._find_kernel)
-        self._cpu_kernel = functools.cache(self._find_cpu_kernel)
+        self._kernel = functools.cache(sites.kernel)
+        self._cpu_kernel = functools.cache(sites.cpu_kernel)
 
     def read(self, records: Iterable[bytes], limit: int) -> Trace:
         # Each outermost call, on a line of its own for now.
@@ -152,20 +149,6 @@ class TraceReader:
         if isinstance(value, Symbol | Unavailable):
             return value.text if isinstance(value, Symbol) else "..."
         return repr(value) if isinstance(value, float) and not math.isfinite(value) else value
-
-    def _find_kernel(self, title: str, backend: str) -> Site | None:
-        function = kernels.chosen_function(self._catalog.implementations.get(title, {}), backend)
-        operators = self._catalog.operators(Selection(*title.partition(".")[::2]))
-        schema = operators[0].schema if operators else None
-        registration = operators[0].registrations.get(backend) if operators else None
-        if registration and registration.is_python:
-            return None
-        return self._sites.implementation(function, schema) if function else None
-
-    def _find_cpu_kernel(self, address: int) -> Site:
-        library = self._catalog.torch.main_library
-        function = library.index.at(address) if address > 0 else None
-        return self._sites.site(library, function) if function else Site(None)
 
 
 def _joined(roots: list[Line]) -> list[Line]:

@@ -11,7 +11,13 @@ from torchdbg.process.torch_install import TorchInstall
 
 LIBRARY = Path(_native.__file__).with_name("libtorchdbg_watcher.so")
 
-_SETUP = """
+_DTYPES = """
+    float16 bfloat16 float32 float64 complex32 complex64 complex128
+    bool uint8 int8 int16 int32 int64
+"""
+_SETUP = f"""
+    storage_offset refcount autograd grad_fn coo_values argument_alias alias_is_write
+    requires_grad requires_grad_mask {_DTYPES}
     record_name record_inputs record_outputs record_sequence record_forward_thread
     string_size list_items string_text complex_value
     tag_none tag_tensor tag_real tag_complex tag_integer tag_bool tag_string tag_list tag_device
@@ -31,8 +37,10 @@ def probe_all(torch: TorchInstall) -> dict[str, Any]:
 
 def setup_text(probed: Mapping[str, Any], folder: Path | None, trace_limit: int) -> str:
     """What torchdbg_watch() takes. `probed` has what `probe_all` gives."""
-    offset, mask = probed["custom_sizes"]
-    numbers = {**probed, "custom_sizes": offset, "custom_sizes_mask": mask}
+    numbers: dict[str, Any] = dict.fromkeys(["coo_values", *_DTYPES.split()], -1) | {**probed}
+    numbers |= {each["name"]: code for code, each in probed["dtypes"].items()}
+    for flag in "custom_sizes", "requires_grad":
+        numbers[flag], numbers[f"{flag}_mask"] = probed[flag]
     numbers |= {"trace_limit": trace_limit}
     return " ".join([*(str(numbers[name]) for name in _SETUP.split()), str(folder or "")])
 
@@ -47,6 +55,7 @@ class Scope(enum.IntEnum):
 
 class Event(enum.IntFlag):
     NONE, START, END, BREAKPOINT, WATCH, ENDING, THROWN = 0, 1, 2, 4, 8, 16, 32
+    NOT_FINITE = 64
 
 
 class Op(enum.IntEnum):
@@ -56,7 +65,7 @@ class Op(enum.IntEnum):
     AND, OR, NOT, ADD, SUBTRACT, MULTIPLY, DIVIDE, REMAINDER = range(26, 34)
 
 
-MOST_CALLS, MOST_HITS = 256, 32
+MOST_CALLS, MOST_VALUES, MOST_CHARACTERS, MOST_HITS = 256, 8192, 8192, 32
 TALLY_SLOTS, COUNTERS, ARENA_SIZE = 8192, 4096, 1 << 20
 
 VALUE = struct.Struct("<HHIq")
@@ -66,10 +75,11 @@ THREAD_HEAD = struct.Struct(f"<5Q{MOST_HITS}q4Q")
 NODE = struct.Struct("<IIq")
 BREAKPOINT = struct.Struct("<q3Q")
 WATCH = struct.Struct("<q4Q")
-ORDERS = struct.Struct("<4Q")
+ORDERS = struct.Struct("<4Qq")
 TALLY = struct.Struct("<3Q104s")
 
 THREAD_VALUES = THREAD_HEAD.size + MOST_CALLS * CALL.size
+THREAD_NAN_TEXT = THREAD_VALUES + MOST_VALUES * VALUE.size + MOST_CHARACTERS
 
 
 class Control(enum.IntEnum):

@@ -42,6 +42,8 @@ class Settings:
     # Off under `--wait` and `trace`, where pdb.set_trace() also stays pdb's.
     uses_gdb: bool = True
     catches: frozenset[Catch] = frozenset()
+    # For Catch.NAN, the number of the first one to stop at, as `run --nan` gives it.
+    nan_at: int | None = None
     narrowing: Narrowing = field(default_factory=Narrowing)
 
     @property

@@ -40,6 +40,8 @@ class Catch(enum.Enum):
     RAISED = "raised"
     # A c10::Error, as C++ throws it.
     THROWN = "thrown"
+    # An operator that makes a NaN or inf.
+    NAN = "nan"
 
 
 @dataclass(frozen=True)

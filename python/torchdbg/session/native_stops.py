@@ -13,6 +13,7 @@ from torchdbg.operators.calls import Activity
 from torchdbg.process.threads import is_ending
 from torchdbg.session.descent import Descent
 from torchdbg.session.events import Logged, Reason, Returned, Stopped
+from torchdbg.session.nan_stops import nan_at
 from torchdbg.session.native import Native
 from torchdbg.session.stepping import Stepper
 from torchdbg.session.wakeup import Wakeup
@@ -170,7 +171,9 @@ class NativeStops:
         elif halt.signal:
             self._has_shown_crash |= halt.signal in FATAL_SIGNALS
             self.stop_at(Reason.SIGNAL, halt.thread, halt.top, detail=halt.signal)
-        elif not is_quiet and (raised := process.placement.throws.error_at(halt)):
+        elif not is_quiet and (
+            raised := process.placement.throws.error_at(halt) or nan_at(activity)
+        ):
             self.stop_at(Reason.EXCEPTION, halt.thread, halt.top, raised=raised)
         elif hits or halt.is_foreign:
             changes = tuple(process.placement.watches.changes)

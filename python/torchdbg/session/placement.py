@@ -27,6 +27,7 @@ from torchdbg.session.breakpoints import (
     Target,
 )
 from torchdbg.session.events import Catch
+from torchdbg.session.nan_stops import NanStops
 from torchdbg.session.new_threads import NewThreads
 from torchdbg.session.operator_stops import break_orders
 from torchdbg.session.overlays import Overlays
@@ -65,6 +66,7 @@ class Placement:
         self.watcher = Watcher(process)
         self.watches = Watches(process)
         self.throws = Throws(process)
+        self._nans = NanStops(process)
         self._new_threads = NewThreads(process)
         self._placed: dict[int, _Placed] = {}
         self._has_failed = False
@@ -106,7 +108,7 @@ class Placement:
     def _needs_watcher(self) -> bool:
         """Other breakpoints need it too: for arguments, for `why`, and for the forward lines."""
         process = self._process
-        is_catching = Catch.THROWN in process.settings.catches
+        is_catching = Catch.THROWN in process.settings.catches or self._nans.are_wanted
         return process.context.keeps_counting or is_catching or bool(process.breakpoints.all)
 
     def _needs_gdb(self) -> bool:
@@ -117,7 +119,7 @@ class Placement:
         targets = [each.target for each in self._enabled]
         if any(not isinstance(each, PythonLine) for each in targets):
             return True
-        if process.is_chosen and Catch.THROWN in settings.catches:
+        if (process.is_chosen and Catch.THROWN in settings.catches) or self._nans.first_wanted():
             return True
         # Autograd's and gloo's threads run a rank's hooks, and only gdb can have them traced.
         if targets and agent.tracing_bytes and process.is_rank:
@@ -208,7 +210,8 @@ class Placement:
         self.watches.update_held(enabled)
         operators = (each for each in enabled if isinstance(each.target, OperatorCall))
         orders = tuple(o for each in operators for o in break_orders(each, process.context.layout))
-        self.watcher.give(Orders(orders, tuple(self.watches.by_operator.values())))
+        watches = tuple(self.watches.by_operator.values())
+        self.watcher.give(Orders(orders, watches, self._nans.first_wanted()))
         if process.agent is None or process.agent.has_torch:
             self.watcher.update_held()
 

@@ -51,7 +51,8 @@ def _set(view: View, text: str) -> None:
         case ["overlays", "optimised" | "optimized" | "unoptimised" | "unoptimized" as value]:
             view.session.context.lines.optimised = value.startswith("optimi")
         case ["uncaught", "on" | "off" as value]:
-            view.session.settings.catches = frozenset([Catch.UNCAUGHT] * (value == "on"))
+            others = view.session.settings.catches - {Catch.UNCAUGHT}
+            view.session.settings.catches = others.union([Catch.UNCAUGHT] * (value == "on"))
             view.session.update_breakpoints()
         case _:
             raise UsageError(
