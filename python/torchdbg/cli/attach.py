@@ -42,6 +42,8 @@ class Options:
     sample: int | None = None
     serial: bool = False
     seed: int | None = None
+    nan: bool = False
+    nan_at: int | None = None
 
 
 def debug_script(script: Script, options: Options) -> int:
@@ -127,6 +129,10 @@ def launched(script: Script, options: Options, use_gdb: bool) -> Iterator[View]:
 def _drive(view: View, options: Options) -> int:
     view.session.context.lines.optimised = options.optimised
     view.follow()
+    if options.nan:
+        view.session.settings.catches |= {Catch.NAN}
+        view.session.settings.nan_at = options.nan_at
+        view.session.update_breakpoints()
     for location in options.locations:
         breaking.add(view, location)
     failed = False

@@ -107,6 +107,13 @@ class _RunsScript(click.Command):
 )
 @_serial_option
 @_seed_option
+@click.option("--nan", is_flag=True, help="Stop at an operator that makes a NaN or inf.")
+@click.option(
+    "--nan-at",
+    type=click.IntRange(1, 1 << 62),
+    metavar="N",
+    help="As --nan, but begin with the one that `run --nan` gave this number.",
+)
 @click.option("--pid", metavar="PID_OR_NAME", help="Attach to a running process or script.")
 @click.option("--core", metavar="FILE", type=click.Path(path_type=Path), help="Open a core file.")
 @click.option(
@@ -138,6 +145,8 @@ def attach(
     sample: int | None,
     serial: bool,
     seed: int | None,
+    nan: bool,
+    nan_at: int | None,
     pid: str | None,
     core: Path | None,
     ranks: tuple[int, ...],
@@ -160,6 +169,9 @@ def attach(
         raise UsageError("--sample, --serial and --seed are for a script that torchdbg starts")
     if wait and sample is not None:
         raise UsageError("--wait leaves the stops to another debugger: drop --sample")
+    nan |= nan_at is not None
+    if nan and (wait or core is not None):
+        raise UsageError("--nan stops a running process at our prompt: drop --wait and --core")
     if (ranks or workers) and (wait or not (words or module)):
         raise UsageError("--rank and --worker need a script that torchdbg starts, without --wait")
 
@@ -169,7 +181,18 @@ def attach(
 
     narrowing = Narrowing(ranks, workers)
     options = command.Options(
-        locations, commands, batch, source, python, optimised, narrowing, sample, serial, seed
+        locations,
+        commands,
+        batch,
+        source,
+        python,
+        optimised,
+        narrowing,
+        sample,
+        serial,
+        seed,
+        nan=nan,
+        nan_at=nan_at,
     )
     if pid is not None:
         return command.debug_process(pid, options)
@@ -194,6 +217,7 @@ def attach(
 @click.option("--data-trace", is_flag=True, help="--data, printing each transform's in and out.")
 @_serial_option
 @_seed_option
+@click.option("--nan", is_flag=True, help="Find the operator behind the first harmful NaN or inf.")
 @_report_option
 @click.option("--json", "as_json", is_flag=True, help="Print JSON; the script prints to stderr.")
 @_python_option

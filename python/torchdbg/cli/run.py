@@ -15,6 +15,7 @@ from torchdbg.process.launch import Script
 from torchdbg.process.terminal import Terminal
 from torchdbg.supervise import faults, loaders
 from torchdbg.supervise.job import Job
+from torchdbg.supervise.nans import NanWatch
 
 # A batch scheduler warns a job with these, and the script may have a handler that saves.
 _PASSED_ON = (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
@@ -27,6 +28,7 @@ class Options:
     data_trace: bool
     serial: bool
     seed: int | None
+    nan: bool
     reports: tuple[Path, ...]
     as_json: bool
     python: str | None
@@ -52,6 +54,8 @@ def _equip(job: Job, options: Options) -> None:
     """Give the job what the options ask for."""
     loaders.equip(job, options.data, options.data_trace, options.serial, options.seed)
     faults.watch_for_faults(job, options.hang)
+    if options.nan:
+        NanWatch(job)
 
 
 def run_job(job: Job) -> None:
