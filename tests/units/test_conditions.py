@@ -67,7 +67,7 @@ class Judge:
         self.target = Piped(python, PROGRAMS / "judge_conditions.py")
         job = {
             "library": str(wire.LIBRARY),
-            "setup": wire.setup_text(wire.probe_all(torch), None, False, 0),
+            "setup": wire.setup_text(wire.probe_all(torch), None, 0),
             "arena": wire.Control.ARENA,
             "threads": wire.Control.THREADS,
             "jump": machine.jump(0)[:-8].hex(),
