@@ -63,7 +63,9 @@ bool find_fresh(const Scene& scene, const Operand& result, unsigned kinds, int64
   for (const Operand& each : scene.operands) {
     if (!each.census.total()) continue;
     if (!each.lines_up_with(view)) return false;
-    explained += each.census.total() * (view.numel / (each.is_tensor ? each.view.numel : 1));
+    const int64_t own = each.census.total() * (view.numel / (each.is_tensor ? each.view.numel : 1));
+    // Two operands may be bad at the same elements.
+    explained = result.census.nan ? std::max(explained, own) : explained + own;
     given |= each.census.kinds();
   }
   // The search is slow, and a mask comes by in every step.
@@ -81,6 +83,26 @@ bool find_fresh(const Scene& scene, const Operand& result, unsigned kinds, int64
   return false;
 }
 
+bool has_closed_row(const View& mask) {
+  if (!mask.data || !mask.ndim) return true;
+  int64_t index[kMostDims] = {}, closed = 0;
+  do {
+    if (!index[mask.ndim - 1]) closed = 0;
+    closed += mask.at(index, mask.ndim).kinds() != 0;
+    if (closed == mask.sizes[mask.ndim - 1]) return true;
+  } while (mask.advance(index));
+  return false;
+}
+
+// Attention and the backward of a softmax take -inf in their stride, so it explains nothing there.
+bool is_spent_mask(const Scene& scene, const Operand& operand) {
+  if (!scene.call || !operand.name || operand.census.kinds() != kBelow) return false;
+  if (!std::strcmp(operand.name, "attn_mask")) return scene.node || !has_closed_row(operand.view);
+  const char* name = scene.call->name;
+  return scene.node && std::strncmp(operand.name, "grad", 4) &&
+         (std::strstr(name, "softmax_backward") || std::strstr(name, "nll_loss"));
+}
+
 // The operand that best accounts for the result, and the source of its values.
 Source likeliest(const Scene& scene, const Operand& result, unsigned& kinds) {
   const auto is_bad = [](const Operand& each) { return each.census.total() != 0; };
@@ -91,7 +113,8 @@ Source likeliest(const Scene& scene, const Operand& result, unsigned& kinds) {
   Source best;
   std::tuple<bool, bool, Cause, int64_t> best_score;
   for (const Operand& each : scene.operands) {
-    const Source source = is_bad(each) ? trace(scene, each) : Source{};
+    const Source source =
+        is_bad(each) && !is_spent_mask(scene, each) ? trace(scene, each) : Source{};
     if (!source.origin) continue;
     const bool is_there =
         has_index && (!each.lines_up_with(result.view) || each.at(index, result.view.ndim).kinds());
@@ -139,8 +162,8 @@ Source blame(const Scene& scene, uint32_t flags, const Operand& result) {
   const unsigned added = result.census.kinds() & ~given;
   const bool is_culprit = source.origin->cause == Cause::kComputed;
   int64_t index[kMostDims];
-  if (scene.is_pointwise && (!is_culprit || added & kNan) &&
-      find_fresh(scene, result, is_culprit ? +kNan : kAny, index)) {
+  if (scene.is_pointwise && (!is_culprit || added) &&
+      find_fresh(scene, result, is_culprit ? (added & kNan ? +kNan : added) : kAny, index)) {
     return make(Cause::kComputed, scene, result, nullptr, index);
   }
   const bool only_passes = flags & (kPointwise | kMoving);

@@ -116,11 +116,17 @@ void check_result(Thread& thread, Call& call, const Frame& frame, const char* na
   Operand result = operand_of(name, item, tensor);
   const View& view = result.view;
   if (!view.data) return;
-  if (!(frame.traits.flags & (kAllocating | kImporting)) || view.span <= kMostUntouched) {
-    result.census = view.census();
-  }
-  // Initialisers may pass through an infinity, and they come before any backward pass.
-  const bool is_update = name && progress.is_after_backward && is_parameter(tensor);
+  const Span<Input> inputs = inputs_of(thread, frame);
+  const bool is_clean = frame.traits.flags & kKeeping &&
+                        std::none_of(inputs.begin(), inputs.end(),
+                                     [](const Input& each) { return may_be_marked(each.storage); });
+  const bool is_untouched =
+      frame.traits.flags & (kAllocating | kImporting) && view.span > kMostUntouched;
+  if (!is_clean && !is_untouched) result.census = view.census();
+  // Initialisers may pass through an infinity, also those of a second model.
+  const bool may_update = name && progress.is_after_backward &&
+                          (!torchdbg_nan_told.has_optimizer || torchdbg_nan_told.is_stepping);
+  const bool is_update = may_update && (is_parameter(tensor) || is_parameters_memory(view));
   if (result.census.total()) return explain(thread, call, frame, result, is_update);
   if (may_be_marked(view.storage) && view.fills_storage()) {
     const Lock lock;
@@ -251,7 +257,12 @@ uint64_t check_end(Thread& thread, Call& call) {
     }
     for (const Input& each : inputs_of(thread, *frame)) {
       if (count > given || !has_bit(frame->traits.written, each.argument)) continue;
-      if (!each.outlives_call && !count) continue;
+      // A boxed call has freed its temporaries by now, unless it returns them.
+      bool is_alive = each.outlives_call;
+      for (size_t left = count; left && !is_alive; --left) {
+        is_alive = field<const char*>(end - left * kIValueSize, 0) == each.tensor;
+      }
+      if (!is_alive) continue;
       check_result(thread, call, *frame, argument_name(call, each.argument), each.item,
                    each.tensor);
     }

@@ -100,6 +100,8 @@ void set_suspect(Origin* origin) {
 bool is_harmless(Sink sink, const Source& source, const Origin& culprit) {
   if (sink == Sink::kSent || sink == Sink::kLoss || sink == Sink::kGradient) return false;
   if (culprit.is_mask()) return true;
+  // A mask can be computed too, as by log(0), and a checkpoint holds it.
+  if (sink == Sink::kSaved && source.origin == &culprit && culprit.kinds == kBelow) return true;
   return sink != Sink::kParameter && culprit.cause != Cause::kComputed && !source.is_mixed;
 }
 

@@ -11,6 +11,21 @@ namespace {
 
 constexpr int64_t kMostForUpdate = 4 << 10;
 
+// The storages of the parameters that operators have read, for updates through `.data`.
+struct Known {
+  std::atomic<const char*> storage, memory;
+} parameters[1021];
+
+Known& slot_of(const char* storage) {
+  return parameters[reinterpret_cast<uintptr_t>(storage) % std::size(parameters)];
+}
+
+void note_parameter(const char* storage) {
+  Known& slot = slot_of(storage);
+  slot.storage.store(storage, std::memory_order_relaxed);
+  slot.memory.store(field<const char*>(storage, setup.storage_data), std::memory_order_relaxed);
+}
+
 void check_device(const char* tensor) {
   static std::atomic<uint64_t> told;
   const int type = field<uint8_t>(tensor, setup.device) % 64;
@@ -18,6 +33,11 @@ void check_device(const char* tensor) {
 }
 
 }  // namespace
+
+bool is_parameters_memory(const View& view) {
+  const Known& slot = slot_of(view.storage);
+  return view.storage && slot.storage == view.storage && slot.memory == view.memory;
+}
 
 Operand operand_of(const char* name, int item, const char* tensor) {
   Operand operand;
@@ -38,6 +58,8 @@ bool list_inputs(Thread& thread, const Call& call, Frame& frame) {
           tensor,   field<const char*>(tensor, setup.storage),
           argument, int32_t(each - value - 1),
           nullptr,  is_held};
+      const char* storage = thread.checking->inputs[frame.inputs - 1].storage;
+      if (storage && is_parameter(tensor)) note_parameter(storage);
       if (!is_on_cpu(tensor)) check_device(tensor);
       has_wrapper |= is_on_cpu(tensor) && is_wrapper(tensor);
     }

@@ -9,6 +9,8 @@ namespace torchdbg {
 // Its census is left empty.
 Operand operand_of(const char* name, int item, const char* tensor);
 
+bool is_parameters_memory(const View& view);
+
 // Returns whether the elements of one of them lie in another tensor.
 bool list_inputs(Thread& thread, const Call& call, Frame& frame);
 Span<Input> inputs_of(const Thread& thread, const Frame& frame);

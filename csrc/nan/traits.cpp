@@ -25,7 +25,8 @@ constexpr struct {
      "square sub subtract tan tanh tanh_backward threshold_backward true_divide trunc xlogy "},
     {kPointwise | kMoving, " clone contiguous copy fill masked_fill to to_copy type_as where "},
     {kMoving,
-     " cat concat concatenate constant_pad_nd diag diag_embed embedding flatten flip full "
+     " amax amin cat concat concatenate constant_pad_nd diag diag_embed embedding flatten flip "
+     "full "
      "full_like gather hstack index index_copy index_fill index_put index_put_impl index_select "
      "masked_scatter masked_select new_full pad pad_sequence repeat repeat_interleave reshape roll "
      "scalar_tensor scatter sort stack take take_along_dim tile topk tril triu vstack "},
@@ -37,7 +38,8 @@ constexpr struct {
     {kImporting | kOverwriting, " lift_fresh set "},
     // tolist() and numpy() begin with resolve_conj.
     {kExporting, " item local_scalar_dense resolve_conj "},
-    {kChoosing, " argmax argmin multinomial "},
+    {kChoosing, " argmax argmin multinomial topk "},
+    {kKeeping, " clone contiguous relu reshape select_backward threshold_backward zeros "},
     {kSeeding, " ones_like "},
     {kScaling, " amp_foreach_non_finite_check_and_unscale amp_update_scale "},
 };
@@ -64,6 +66,9 @@ uint32_t flags_of(const char* name) {
 
 Traits traits_of(const Call& call) {
   Traits traits{call.schema, call.name, flags_of(call.name), 0, 0};
+  if (!std::strcmp(call.name, "aten::max") && !std::strcmp(overload_of(call), "dim")) {
+    traits.flags |= kChoosing;
+  }
   const bool has_outs = begins(call.name, "aten::") && call.name[std::strlen(call.name) - 1] != '_';
   for (size_t index = 0; index < std::min<size_t>(call.argument_count, 64); ++index) {
     const auto alias = field<const char*>(argument_of(call, index), setup.argument_alias);

@@ -28,6 +28,8 @@ enum Trait : uint32_t {
   kLooping = 512,
   // It returns before its results are written.
   kCollective = 1024,
+  // Its result is finite if its inputs are.
+  kKeeping = 2048,
 };
 
 struct Traits {

@@ -126,3 +126,19 @@ def test_what_keeps_the_shared_memory(new_torch):
     assert ran.status == 1
     assert "1. Shared memory ran out (" in ran.text
     assert f"of 12.0 MiB in /dev/shm are in use): `history` (hoarding.py:{line}) keeps" in ran.text
+
+
+def test_faults_that_hide(new_torch):
+    outcome = data_runs.run(new_torch, "subtle.py", options=("--data", "--seed", "1"))
+    found = [(each["kind"], each["locations"][0]["line"]) for each in outcome.report["findings"]]
+    wanted = [
+        ("descriptors", "collects them"),
+        (NAN, "all silence"),
+        (NAN, "divides by nothing"),
+        (NAN, "numpy's own numbers"),
+        ("repeated-records", "is peeked at"),
+        (GENERATOR, "lies behind the annotations"),
+        ("data-wait", "collates slowly"),
+    ]
+    assert sorted(found) == sorted((kind, outcome.line(mark)) for kind, mark in wanted)
+    assert "index 12 (index 3 of Silent)" in outcome.text

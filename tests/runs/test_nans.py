@@ -47,6 +47,11 @@ FAULTS = {
     "by_hand": ("sqrt", "forward", 2, [-1]),
     "under_vmap": ("log", "forward", None, [0]),
     "sparse_gradient": ("div", "backward", 0, [1, 0]),
+    "update_through_data": ("div", "update", 0, [0, 0]),
+    "overflow_beside_a_mask": ("scaled_dot_product_attention", "forward", 0, None),
+    "beside_a_harmless_inf": ("exp", "forward", 0, [100]),
+    "best_class": ("div", "forward", None, [0, 0]),
+    "inherited_step": ("sqrt", "forward", 2, [-0.5]),
     "in_a_worker": ("div", "data", 2, [0, 0]),
 }
 
@@ -153,8 +158,8 @@ def test_compiled_code_gets_a_command_that_finds_the_line(new_torch, backend, tm
 
 
 def test_the_check_in_python_finds_the_same_lines(python):
-    # It does not follow a batch back into its worker.
-    names = [each for each in FAULTS if each != "in_a_worker"]
+    # It does not follow a batch back into its worker, nor know `.data` for its parameter.
+    names = [each for each in FAULTS if each not in ("in_a_worker", "update_through_data")]
     outcome = run("faults.py", *names, python=python, **IN_PYTHON)
     steps = {name: each["step"] for name, each in by_scenario(outcome).items()}
     assert steps == {name: FAULTS[name][2] for name in names}

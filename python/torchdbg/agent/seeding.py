@@ -1,5 +1,6 @@
 """Seeding Python, NumPy and torch as each is imported. A script's own seeding comes later."""
 
+import contextlib
 import itertools
 import os
 import sys
@@ -53,6 +54,9 @@ def start(recorder: Recorder) -> None:
         if is_asked:
             # The public function would import the compiler.
             torch._C._set_deterministic_algorithms(True, warn_only=True)
+            # That mode would also fill torch.empty with NaN, which a plain run does not.
+            with contextlib.suppress(AttributeError):
+                torch._C._set_deterministic_fill_uninitialized_memory(False)
 
     os.register_at_fork(before=before_fork, after_in_child=after_fork)
     recorder.imports.after_import("random", on_python)

@@ -1,5 +1,7 @@
 """What a sample itself cost, without the time that a busy machine or the collector took."""
 
+import _thread
+import contextlib
 import gc
 import resource
 import sys
@@ -26,20 +28,22 @@ class Collections:
         gc.callbacks.remove(self._on_phase)
 
 
-def _queued() -> float | None:
-    """How long this thread has waited for a core, in all."""
-    try:
-        with open("/proc/thread-self/schedstat", "rb", buffering=0) as file:
-            return int(file.read(100).split()[1]) / 1e9
-    except (OSError, IndexError, ValueError):
-        return None
+def _queued() -> float:
+    """How long Python's threads have waited for a core. One that waits so may hold the GIL."""
+    known = getattr(sys.modules.get("threading"), "_active", {})
+    total = 0
+    for tid in {_thread.get_native_id(), *(each.native_id for each in list(known.values()))}:
+        path = f"/proc/self/task/{tid}/schedstat"
+        with contextlib.suppress(OSError, IndexError, ValueError), open(path, "rb", 0) as file:
+            total += int(file.read(100).split()[1])
+    return total / 1e9
 
 
 class Clock:
     def __init__(self, collections: Collections) -> None:
         self._collections = collections
         self._read_at = 0.0
-        self._queued: float | None = None
+        self._queued = 0.0
         self._blocks = 0
 
     def _ask_kernel(self) -> None:
@@ -62,7 +66,7 @@ class Clock:
         self._ask_kernel()
         # Only a thread that has blocked can have waited for something of the sample's.
         if self._blocks > blocks:
-            cost = max(cost, wall - ((self._queued or 0) - (queued or 0)))
+            cost = max(cost, wall - max(self._queued - queued, 0))
         return max(cost - (self._collections.seconds - self._collected), 0)
 
     @property

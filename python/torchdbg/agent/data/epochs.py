@@ -152,7 +152,7 @@ def tell_lack(notebook: Notebook, tag: Tag, error: BaseException) -> None:
         if what and notebook.claim(1, "lack", what, os.getpid()):
             passed = (each.tb_frame for each in scripts_own(error.__traceback__))
             frames = [each for each in passed if is_own(each.f_code.co_filename)]
-            census = holders.census([*frames, *own_frames(sys._getframe())])
-            notebook.log(
-                "lack", tag, what=what, worker=None, **census, **failures.error_facts(error)
-            )
+            callers = list(own_frames(sys._getframe()))
+            facts = holders.census([*frames, *callers]) | failures.error_facts(error)
+            asking = [{"file": e.f_code.co_filename, "line": e.f_lineno} for e in callers[:1]]
+            notebook.log("lack", tag, what=what, worker=None, asking=asking, **facts)

@@ -8,6 +8,8 @@ from typing import Any
 from ..texts import FAULTS
 from .outlines import ARRAY, FLOAT, SUBTENSOR, TENSOR, Key, forms, plainly, walk
 
+_LARGEST_INPUT = 1 << 22
+
 
 def census(value: Any) -> dict[str, Any] | None:
     """What is not finite in a tensor, array or number. A mask of 0 and -inf is in order."""
@@ -38,10 +40,22 @@ def census(value: Any) -> dict[str, Any] | None:
 def _count(library: Any, array: Any) -> dict[str, Any] | None:
     odd = ~library.isfinite(array)
     count, nans = int(odd.sum()), int(library.isnan(array).sum())
-    if not count or ((array == 0) | (array == -cmath.inf)).all():
+    if not count or (((array == 0) | (array == -cmath.inf)).all() and (array == 0).any()):
         return None
     first = library.argwhere(odd)[0].tolist()
     return {"nan": nans, "inf": count - nans, "size": len(odd.reshape(-1)), "first": first}
+
+
+def without_sources(floats: list[Any]) -> list[Any]:
+    """A step may be handed all the data, to take one sample from it."""
+
+    def is_source(each: Any) -> bool:
+        if type(each) is tuple:
+            return bool(each[0].numel() > _LARGEST_INPUT)
+        is_array = forms[type(each)] == ARRAY
+        return is_array and (each.size > _LARGEST_INPUT or type(each).__name__ == "memmap")
+
+    return [each for each in floats if not is_source(each)]
 
 
 def settled(floats: list[Any], tensors_too: bool) -> list[Any]:

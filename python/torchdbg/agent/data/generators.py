@@ -51,7 +51,9 @@ class Generators:
         shared = [(name, getattr(sys.modules.get(m), a, None)) for name, m, a in _GLOBAL]
         found = [(Way(name, ""), each, True) for name, each in shared if each is not None]
         roots = [(Way("", ""), dataset), (Way("", ""), collate)]
-        for way, each in reached(roots, lambda value: bool(_kind(value)), 200, 3000):
+        for way, each in reached(
+            roots, lambda value: bool(_kind(value)), 200, 3000, data_last=True
+        ):
             if len(found) < 32 and all(each is not other for _, other in shared):
                 found.append((way, each, False))
         self._watched = [(*each, [_state(each[1])]) for each in found]

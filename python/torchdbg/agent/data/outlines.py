@@ -107,7 +107,7 @@ def outline(value: Any, floats: list[Any], room: int = ROOM, depth: int = 0) -> 
             return kind.__name__, None, None, None
         if form == SEQUENCE and len(value) > _SHORT_LIST and forms[type(value[0])] <= FLOAT:
             kinds = set(map(type, value))
-            if float in kinds and kinds <= {float, int}:
+            if kinds != {int} and all(each is int or forms[each] == FLOAT for each in kinds):
                 floats.append(sum(value))
             return kind.__name__, "|".join(sorted(k.__name__ for k in kinds)), (len(value),), None
         if kind is tuple or kind is list:

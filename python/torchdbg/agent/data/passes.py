@@ -67,7 +67,7 @@ class Pass:
         self._generators: Generators | None = None
         self._digests: list[Any] = []
         self._is_early = tag.epoch < COMPARED_EPOCHS
-        self._compares = self._is_stream and workers > 1 and not tag.epoch
+        self._compares = self._is_stream and workers > 1 and self._is_early
         if worker is not None and self._is_early:
             with notebook.harmless():
                 self._generators = Generators(fetcher.dataset, fetcher.collate_fn)
@@ -201,6 +201,7 @@ class Pass:
     def collate(self, collate: Callable[[Any], Any], samples: Any) -> Any:
         # A collate_fn may sort the list that it is given.
         given = list(samples) if self._is_batched and type(samples) is list else [samples]
+        self._clock.start()
         try:
             batch = collate(samples)
         except Exception as error:
@@ -208,6 +209,7 @@ class Pass:
                 self._on_collate_error(error, given)
             raise
         try:
+            self._tally.collating += self._clock.stop()
             self._on_batch(batch)
         except FAULTS as error:
             self._notebook.give_up(error)

@@ -14,6 +14,7 @@ from .outlines import ARRAY, FLOAT, forms
 from .roles import is_own
 
 _DEEPEST = 8
+_DATA = (list, tuple, set, dict)
 
 
 class Way(NamedTuple):
@@ -36,14 +37,22 @@ def file_of(kind: type) -> str:
 
 
 def reached(
-    roots: Iterable[tuple[Way, Any]], is_wanted: Callable[[Any], bool], widest: int, most: int
+    roots: Iterable[tuple[Way, Any]],
+    is_wanted: Callable[[Any], bool],
+    widest: int,
+    most: int,
+    data_last: bool = False,
 ) -> Iterator[tuple[Way, Any]]:
-    """Nearest first. It runs none of the script's code, and looks at `most` objects."""
+    """Nearest first. It runs none of the script's code, and looks at `most` objects.
+
+    With `data_last`, containers inside containers wait until all else has been seen.
+    """
+    later: collections.deque[tuple[Way, Any, int]] = collections.deque()
     queue = collections.deque((way, value, 0) for way, value in roots)
     seen: dict[int, Any] = {}
     files: dict[type, str] = {}
-    while queue and len(seen) < most:
-        way, value, depth = queue.popleft()
+    while (queue or later) and len(seen) < most:
+        way, value, depth = (queue or later).popleft()
         if forms[type(value)] <= FLOAT or id(value) in seen:
             continue
         seen[id(value)] = value
@@ -52,7 +61,9 @@ def reached(
                 yield way, value
             elif depth < _DEEPEST:
                 inside = itertools.islice(_inside(way, value, files), widest)
-                queue.extend((further, each, depth + 1) for further, each in inside)
+                for further, each in inside:
+                    is_data = data_last and type(value) in _DATA and type(each) in _DATA
+                    (later if is_data else queue).append((further, each, depth + 1))
         except FAULTS:
             continue  # Another thread has changed it.
 

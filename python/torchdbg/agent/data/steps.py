@@ -9,7 +9,7 @@ from types import FrameType
 from typing import Any
 
 from . import finite
-from .outlines import ARGUMENTS, IMAGE, ROOM, SAMPLE_ROOM, fields, forms, outline
+from .outlines import ARGUMENTS, IMAGE, ROOM, SAMPLE_ROOM, TENSOR, fields, forms, outline
 from .roles import ACCESSES, CALLABLE, CALLS, FUNCTION, OWN, Function, composes
 
 # It is given the step, the sample's index, the arguments, and after the call its result.
@@ -111,8 +111,10 @@ class Trail:
         floats: list[Any] = []
         given = step.input = []
         for each in arguments:
-            given.append(outline(each, floats))
+            # A Subset's indices may be a tensor.
+            given.append(outline(_as_index(each) if step.is_dataset else each, floats))
         if floats:
+            floats = finite.without_sources(floats)
             step.input_floats = finite.settled(floats, self._is_careful)
         if self._relay and arguments:
             self._pass_on(arguments[0], given[0], floats if len(given) == 1 else ())
@@ -243,3 +245,8 @@ class Trail:
 
 def _is_dataset(owner: object) -> bool:
     return sys.modules["torch.utils.data.dataset"].Dataset in type(owner).__mro__
+
+
+def _as_index(value: Any) -> Any:
+    is_number = forms[type(value)] == TENSOR and not value.ndim and not value.is_floating_point()
+    return value.item() if is_number and value.is_cpu else value

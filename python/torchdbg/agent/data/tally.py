@@ -12,6 +12,7 @@ class Tally(ctypes.Structure):
     _fields_ = (
         ("samples", ctypes.c_int64),
         ("loading", ctypes.c_double),
+        ("collating", ctypes.c_double),
         ("buckets", ctypes.c_int64 * BUCKETS),
         ("epochs", ctypes.c_int64),
         ("batches", ctypes.c_int64),

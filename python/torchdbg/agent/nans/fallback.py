@@ -26,6 +26,8 @@ _OVERWRITING = re.compile(r"(copy|fill|zero|normal|uniform|bernoulli|exponential
 _ALLOCATING = re.compile(r"(new_)?empty.*|resize_")
 _MOVING = re.compile(r"cat|stack|clone|copy_|_to_copy|where|gather|(index|masked|scatter).*")
 
+_CHOOSING = ("argmax", "argmin", "multinomial", "topk")
+
 
 @dataclass(eq=False)
 class _Origin:
@@ -179,7 +181,9 @@ class PythonCheck:
                 self._rounds, self._is_after_backward = self._rounds + 1, False
         if name == "ones_like" and args[0].grad_fn and args[0].numel() == 1:
             self.reached(entries.LOSS, args[0])
-        elif name in ("argmax", "argmin", "multinomial") and args[0].isnan().any():
+        elif (name in _CHOOSING or (name == "max" and type(args[-1]) in (int, bool))) and args[
+            0
+        ].isnan().any():
             self.reached(entries.CHOICE, args[0])
         elif name.startswith("_amp_"):
             self._has_scaler = True

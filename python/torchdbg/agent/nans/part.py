@@ -13,6 +13,7 @@ from typing import Any
 
 from ..exceptions import scripts_own
 from ..recorder.core import Recorder
+from ..recorder.places import callers
 from ..recorder.record import NOBODY
 from ..texts import FAULTS, message_of
 from . import entries
@@ -97,6 +98,10 @@ class _Hooks:
 
         def after(optimizer: object, *_: object) -> None:
             nonlocal last, present, rounds
+            # A subclass's step calls its base's, and both have the hooks.
+            caller = sys._getframe(1)
+            if any(each.f_code is caller.f_code for each in callers(caller.f_back)):
+                return
             if id(optimizer) in present:
                 last, present, rounds = present, set(), rounds + 1
             present.add(id(optimizer))

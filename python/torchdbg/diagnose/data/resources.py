@@ -16,6 +16,7 @@ _NOUNS = {
     "file": "open file",
     "graph": "autograd graph",
 }
+_COLLECTING = ("list", "tuple", "sorted", "cycle")
 _ADVICE = {
     "tensor": "Keep a copy, with .clone() or .tolist(): a worker's tensor is in shared memory.",
     "iterator": "Make one iterator and use it up, or drop each when it is done with.",
@@ -83,6 +84,11 @@ def _finding(
             "Enlarge /dev/shm (Docker's --shm-size), or have fewer or smaller batches in flight."
         )
     locations = []
+    holds_batches = (
+        what != DESCRIPTORS or entry["open"].get("shared memory", 0) > entry["limit"] / 2
+    )
+    own = [each for each in (failure or {}).get("frames", ()) if each["is_own"]]
+    own = own or (failure or {}).get("asking", [])
     if holder:
         locations = [Location(holder["file"], n, "keeps them") for n in _lines(holder)[:4]]
         summary += f": `{holder['name']}`{''.join(f' ({each})' for each in locations[:1])} keeps "
@@ -93,9 +99,12 @@ def _finding(
                 "each holding one descriptor" if what == DESCRIPTORS else _mib(holder["bytes"])
             )
         advice = _ADVICE[holder["kind"]]
+    elif own and holds_batches and _collects(own[-1]["file"], own[-1]["line"]):
+        locations = [Location(own[-1]["file"], own[-1]["line"], "keeps them")]
+        summary += f": {locations[0]} collects the loader's batches, and so keeps them all"
+        advice = _ADVICE["tensor"]
     else:
         summary += f": {headline(entry)}. No variable of the script's was found to keep them"
-    own = [each for each in (failure or {}).get("frames", ()) if each["is_own"]]
     locations += [Location(each["file"], each["line"], "fails") for each in own[-1:]]
     rows = tuple((kind, f"{count:,}") for kind, count in entry["open"].items())
     return seen.finding(
@@ -108,6 +117,17 @@ def _finding(
         variable=holder and holder["name"],
         kept=holder and holder["count"],
     )
+
+
+def _collects(file: str, line: int) -> bool:
+    """What an unfinished expression has gathered has no name yet."""
+    for node in ast.walk(parsed(file)):
+        is_call = isinstance(node, ast.Call) and ast.unparse(node.func).endswith(_COLLECTING)
+        if is_call or isinstance(node, ast.ListComp | ast.DictComp):
+            assert isinstance(node, ast.expr)
+            if node.lineno <= line <= (node.end_lineno or 0):
+                return True
+    return False
 
 
 def _mib(size: int) -> str:

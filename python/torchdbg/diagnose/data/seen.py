@@ -141,7 +141,9 @@ class Seen:
         facts |= {"dataset": loader.name, "worker": entry.get("worker"), "pid": entry["pid"]}
         command = self._repeat and self.evidence.command("run", "--data", *self._repeat.words)
         if self._repeat and type(facts.get("index")) is int:
-            words = "attach", *self._repeat.words, "--sample", str(facts["index"])
+            words = ["attach", *self._repeat.words, "--sample", str(facts["index"])]
+            if entry.get("is_stream") and entry.get("worker") is not None:
+                words += ["--worker", str(entry["worker"])]
             facts["stop_command"] = stop = self.evidence.command(*words)
             exhibits = [*exhibits, Quote("To stop in that sample", stop)]
         return Finding(

@@ -88,10 +88,11 @@ def _repeated(seen: Seen, loader: Loader, streams: list[_Stream]) -> Finding | N
             break
     else:
         if len(streams) > 1 and _overlap(first.digests[()], streams[1].digests[()]) == (1, 1, 1):
-            seen.evidence.notes.append(
+            note = (
                 f"workers 0 and 1 of {loader.title} yield the same records. The dataset does "
                 "read get_worker_info(), so its source may hold each record twice."
             )
+            seen.evidence.notes += [note] * (note not in seen.evidence.notes)
         return None
     place, name = _iter_at(loader, "runs in every worker")
     is_same, _, share = _overlap(first.digests[key], same[0].digests[key])

@@ -15,6 +15,8 @@ _TIMES_THE_MEDIAN = 20
 # A loop that works less on a batch only looks at the data, and of course waits for it.
 _LEAST_WORK = 0.002
 _LEAST_WAIT = 2.0
+# A busy machine can keep any thread waiting for less.
+_LONG_WAIT = 0.25
 
 
 def duration(seconds: float) -> str:
@@ -42,6 +44,9 @@ def findings(seen: Seen) -> Iterator[Finding]:
         median = _median(loader)
         entries = sorted(seen.entries("slow", loader), key=lambda each: -each["seconds"])
         entries = [e for e in entries if e["seconds"] >= _TIMES_THE_MEDIAN * median * e["count"]]
+        entries = [
+            e for e in entries if e["computing"] >= e["seconds"] / 2 or e["seconds"] >= _LONG_WAIT
+        ]
         # What has to warm up does so in worker 0 too, or makes it wait.
         cold = {each["worker"] for each in seen.entries("slow", loader) if each["warms_up"]}
         excuses = ("import",) if len(cold) == 1 and all(cold) else ("import", "first")
@@ -102,7 +107,8 @@ def _slow_sample(seen: Seen, group: list[Entry], median: float) -> Finding:
 
 def _is_starved(loader: Loader, outliers: float) -> bool:
     """By what its ordinary samples cost, so that a busy machine is not held against it."""
-    loading = (loader.total("loading") - outliers) / max(loader.facts.get("workers", 1), 1)
+    spent = loader.total("loading") + loader.total("collating") - outliers
+    loading = spent / max(loader.facts.get("workers", 1), 1)
     waiting, working = min(loader.total("waiting"), loading), loader.total("working")
     return bool(
         waiting >= max(working, _LEAST_WAIT) and working >= _LEAST_WORK * loader.total("steps")
@@ -121,7 +127,10 @@ def _starved(seen: Seen, loader: Loader) -> Finding:
         for each in trail.steps:
             calls[each.identity].append(each)
     step, locations = None, []
-    if calls:
+    if loader.total("collating") > loader.total("loading"):
+        locations = list(filter(None, [loader.place("collate", "takes longest")]))
+        summary += f" Collating{''.join(f' ({each})' for each in locations)} takes longest."
+    elif calls:
         step = max(calls.values(), key=lambda c: statistics.median(s.seconds for s in c))[-1]
         line = step.facts["first_line"] if step.facts["is_own"] else None
         locations = places(step, loader, "takes longest", line)

@@ -91,7 +91,13 @@ class Trail:
     def inner_index(self) -> tuple[str, int] | None:
         """In the dataset behind a Subset or a ConcatDataset."""
         gets = [s for s in self.steps if s.facts["is_dataset"] and s.name.endswith("__getitem__")]
-        if gets and gets[-1].text("input").isdecimal():
+        # Of a pair of inner samples, only one that raised is known to be at fault.
+        is_chain = len({each.facts["depth"] for each in gets}) == len(gets)
+        if (
+            gets
+            and (is_chain or gets[-1].text("output") in ("?", "raised"))
+            and gets[-1].text("input").isdecimal()
+        ):
             number = int(gets[-1].text("input"))
             return (gets[-1].name.partition(".")[0], number) if number != self.index else None
         return None
@@ -152,7 +158,9 @@ def origin(steps: list[Step], is_odd: Callable[[Step, str], bool | None]) -> Ste
 
 
 def _is_data(fields: list[Field]) -> bool:
-    return any(each["type"] in ("Tensor", "ndarray", "Image") for each in fields)
+    """A mask or a label that is derived from the data does not take its place."""
+    arrays = (each for each in fields if each["type"] in ("Tensor", "ndarray", "Image"))
+    return any(each["dtype"] != "bool" and each["shape"] for each in arrays)
 
 
 def places(step: Step, loader: Loader, note: str, line: int | None = None) -> list[Location]:
@@ -161,19 +169,19 @@ def places(step: Step, loader: Loader, note: str, line: int | None = None) -> li
     if step.facts["is_own"]:
         return [own]
     made = _made_at(step, loader)
-    if made:
-        return [Location(*made, note), Location(own.file, own.line, step.name)]
+    if len(made) == 1:
+        return [Location(*made[0], note), Location(own.file, own.line, step.name)]
     for each in step.lineage():
         if each.parent and each.parent.facts["is_own"]:
             caller = each.parent.facts["file"], each.facts["site"]
             return [Location(*caller, note), Location(own.file, own.line, step.name)]
-    return [own]
+    return [*(Location(*each, "may make it") for each in made[:3]), own]
 
 
-def _made_at(step: Step, loader: Loader) -> tuple[str, int] | None:
-    """The one line of the script that makes an object of a library transform's class."""
+def _made_at(step: Step, loader: Loader) -> list[tuple[str, int]]:
+    """The lines of the script that make an object of a library transform's class."""
     if not step.name[:1].isupper() or "." in step.name:
-        return None
+        return []
     files = [each.facts["file"] for each in step.lineage() if each.facts["is_own"]]
     files += [file for file, _ in loader.facts.get("made_at", ())]
     found = [
@@ -182,7 +190,7 @@ def _made_at(step: Step, loader: Loader) -> tuple[str, int] | None:
         for node in ast.walk(parsed(file))
         if isinstance(node, ast.Call) and ast.unparse(node.func).rpartition(".")[2] == step.name
     ]
-    return found[0] if len(found) == 1 else None
+    return sorted(found)
 
 
 def body(file: str, first_line: int) -> list[ast.AST]:

@@ -309,6 +309,51 @@ def sparse_gradient():
     table(torch.tensor([1])).sqrt().sum().backward()  # sparse_gradient
 
 
+@scenario
+def update_through_data():
+    model = nn.Linear(2, 1)
+    model(torch.tensor([1.0, 0.0])).backward()
+    for each in model.parameters():
+        each.data -= each.grad / each.grad.abs()  # update_through_data
+
+
+@scenario
+def overflow_beside_a_mask():
+    query = torch.full((1, 1, 4, 8), 1e20, requires_grad=True)
+    mask, attend = (
+        torch.full((4, 4), -torch.inf).triu(1),
+        nn.functional.scaled_dot_product_attention,
+    )
+    attend(query, query, query, mask).sum().backward()  # overflow_beside_a_mask
+
+
+@scenario
+def beside_a_harmless_inf():
+    levels = torch.tensor([0.0, 1.0]).log() + torch.tensor([0.0, 100.0])
+    powers = levels.exp()  # beside_a_harmless_inf
+    (torch.ones(2, requires_grad=True) * powers).sum().backward()
+
+
+@scenario
+def best_class():
+    logits = torch.zeros(2, 3) / torch.zeros(2, 1)  # best_class
+    torch.max(logits, 1)
+
+
+@scenario
+def inherited_step():
+    class Own(torch.optim.SGD):
+        def step(self):
+            return super().step()
+
+    def loss(step):
+        return (model(torch.ones(2)) * 0 + 1.5 - step).sqrt().sum()  # inherited_step
+
+    model = nn.Linear(2, 1)
+    torch.optim.SGD(model.parameters())
+    train(model, loss, 4, Own(model.parameters()))
+
+
 class Images(torch.utils.data.Dataset):
     def __len__(self):
         return 8

@@ -195,4 +195,54 @@ def odd_tensors():
     freed.detach().new_zeros(1).item()
 
 
+@scenario
+def padded_attention_under_a_scaler():
+    layer = nn.TransformerEncoderLayer(16, 2, 32, dropout=0.0, batch_first=True)
+    padding = torch.arange(32) >= torch.tensor([[32], [2]])
+    tail = torch.tensor([0] * 15 + [torch.finfo(torch.float32).min])
+    optimizer, scaler = torch.optim.SGD(layer.parameters(), lr=1e-4), torch.amp.GradScaler("cpu")
+    for _ in range(16):
+        optimizer.zero_grad()
+        with torch.autocast("cpu", torch.float16):
+            scores = layer(torch.randn(2, 32, 16), src_key_padding_mask=padding).half()
+            loss = -(scores + tail.half()).log_softmax(-1)[..., 0].float().sum()
+        scaler.scale(loss).backward()
+        scaler.step(optimizer)
+        scaler.update()
+
+
+@scenario
+def own_scaler_through_data():
+    model, scale = nn.Linear(4, 1).half(), 2.0**20
+    for _ in range(4):
+        model.zero_grad()
+        (model(torch.ones(4).half()).float() * scale).backward()
+        if not model.weight.grad.isfinite().all():
+            scale /= 16
+            continue
+        for each in model.parameters():
+            each.data.add_(each.grad, alpha=-0.01 / scale)
+
+
+@scenario
+def saved_mask_and_a_second_model():
+    model = nn.Linear(4, 4)
+    model.register_buffer("mask", torch.ones(4, 4).tril().log())
+    train(model, lambda _: (model(torch.randn(4, 4)) + model.mask).softmax(-1)[:, 0].sum())
+    torch.save(model.state_dict(), io.BytesIO())
+    with torch.no_grad():
+        nn.Parameter(torch.ones(4)).erfinv_().clamp_(-2, 2)
+
+
+def normalise(x: torch.Tensor):
+    mean, variance = torch.zeros(x.size(1)), torch.ones(x.size(1))
+    return torch.batch_norm(x, None, None, mean, variance, True, 0.1, 1e-5, False)
+
+
+@scenario
+def temporaries_that_a_boxed_call_frees():
+    # Memory of this size goes back to the system.
+    torch.jit.script(normalise)(torch.ones(2, 9_000_000))
+
+
 run_all()
