@@ -158,8 +158,8 @@ def test_compiled_code_gets_a_command_that_finds_the_line(new_torch, backend, tm
 
 
 def test_the_check_in_python_finds_the_same_lines(python):
-    # It does not follow a batch back into its worker, nor know `.data` for its parameter.
-    names = [each for each in FAULTS if each not in ("in_a_worker", "update_through_data")]
+    # It does not follow a batch back into its worker.
+    names = [each for each in FAULTS if each != "in_a_worker"]
     outcome = run("faults.py", *names, python=python, **IN_PYTHON)
     steps = {name: each["step"] for name, each in by_scenario(outcome).items()}
     assert steps == {name: FAULTS[name][2] for name in names}

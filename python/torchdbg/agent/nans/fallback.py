@@ -24,9 +24,24 @@ _NAN, _BELOW = 0, 2
 _MOST_NODES, _MOST_MARKS = 1 << 16, 4096
 _OVERWRITING = re.compile(r"(copy|fill|zero|normal|uniform|bernoulli|exponential|random|set)_")
 _ALLOCATING = re.compile(r"(new_)?empty.*|resize_")
-_MOVING = re.compile(r"cat|stack|clone|copy_|_to_copy|where|gather|(index|masked|scatter).*")
+_MOVING = re.compile(
+    r"amax|amin|cat|stack|clone|copy_|_to_copy|where|gather|(index|masked|scatter).*"
+)
 
-_CHOOSING = ("argmax", "argmin", "multinomial", "topk")
+
+def _chooses(name: str, args: Any) -> bool:
+    is_over_dimension = name == "max" and type(args[-1]) in (int, bool)
+    return is_over_dimension or name in ("argmax", "argmin", "multinomial", "topk")
+
+
+def _is_spent_mask(operator: str, operand: Operand) -> bool:
+    """Attention and the backward of a softmax take -inf in their stride."""
+    if operand.kinds != {_BELOW} or not operand.is_tensor:
+        return False
+    if operand.name == "attn_mask":
+        return "backward" in operator or not operand.value.isinf().all(-1).any()
+    is_softmaxs = "softmax_backward" in operator or "nll_loss_backward" in operator
+    return is_softmaxs and not operand.name.startswith("grad")
 
 
 @dataclass(eq=False)
@@ -64,6 +79,8 @@ class PythonCheck:
         self._weak = torch.multiprocessing.reductions.StorageWeakRef
         self._marks: dict[Any, _Source] = {}
         self._forward: dict[int, Spot | None] = {}
+        # The storages of the parameters that operators have read, for updates through `.data`.
+        self._parameters: set[Any] = set()
         self._written: set[object] = set()
         self._rounds = self._scaler_updates = 0
         self._harmed_round = -1
@@ -94,8 +111,11 @@ class PythonCheck:
 
             return wrapper
 
+        # torch 2.6 frees a mode as it pops it, unless someone else has it too.
+        mode = self._mode = Mode()
+
         def enter(_: object) -> None:
-            torch.utils._python_dispatch._push_mode(Mode())
+            torch.utils._python_dispatch._push_mode(mode)
 
         def export(tensor: Any) -> None:
             if not sys._getframe(2).f_code.co_filename.startswith(AGENT_FOLDER):
@@ -142,12 +162,17 @@ class PythonCheck:
         kept = {id(each) for _, each in targets}
         copies = {id(each): each.clone() for each in inputs if id(each) in kept}
         result = func(*args, **kwargs)
+        parameters = (each for each in inputs if type(each) is self._torch.nn.Parameter)
+        self._parameters.update(self._weak(each.untyped_storage()) for each in parameters)
         if func.is_view and name != "lift_fresh":
             return result
+        is_stepping = self.told.is_stepping or not self.told.has_optimizer
+        may_update = bool(targets and self._is_after_backward and is_stepping)
         for _, each in targets or self._tensors("", result):
             subject = Operand.of("result", each)
-            is_update = (
-                bool(targets) and self._is_after_backward and each.is_leaf and each.requires_grad
+            is_update = may_update and (
+                (each.is_leaf and each.requires_grad)
+                or self._weak(each.untyped_storage()) in self._parameters
             )
             if subject.kinds:
                 source = self._blame(func, name, self._operands(read, copies), subject)
@@ -181,9 +206,7 @@ class PythonCheck:
                 self._rounds, self._is_after_backward = self._rounds + 1, False
         if name == "ones_like" and args[0].grad_fn and args[0].numel() == 1:
             self.reached(entries.LOSS, args[0])
-        elif (name in _CHOOSING or (name == "max" and type(args[-1]) in (int, bool))) and args[
-            0
-        ].isnan().any():
+        elif _chooses(name, args) and args[0].isnan().any():
             self.reached(entries.CHOICE, args[0])
         elif name.startswith("_amp_"):
             self._has_scaler = True
@@ -219,7 +242,7 @@ class PythonCheck:
         if name in ("lift_fresh", "set_"):
             return self._given(func, result), False
         is_pointwise = self._torch.Tag.pointwise in func.tags or name in ("_to_copy", "copy_")
-        bad = [each for each in operands if each.kinds]
+        bad = [each for each in operands if each.kinds and not _is_spent_mask(name, each)]
         if is_pointwise and result.narrow_to_fresh(bad):
             bad = []
         elif is_pointwise:
@@ -285,6 +308,8 @@ class PythonCheck:
             culprit.is_mask or (is_given and sink != entries.PARAMETER)
         ):
             return
+        if sink == entries.SAVED and origin is culprit and origin.kinds == {_BELOW}:
+            return  # A mask can be computed too, as by log(0).
         is_outside = culprit.facts["cause"] == OUTSIDE and culprit.facts["is_after_backward"]
         may_be_shared = is_outside and self._has_scaler and sink != entries.LOSS
         if sink != entries.PARAMETER and (culprit.depends_on_scale or may_be_shared):
