@@ -1,5 +1,4 @@
 from torch.utils.data import DataLoader
 
-batches = list(
-    DataLoader(range(4), num_workers=1, multiprocessing_context="spawn")
-)  # runs unguarded
+loader = DataLoader(range(4), num_workers=1, multiprocessing_context="spawn")
+batches = list(loader)  # runs unguarded
