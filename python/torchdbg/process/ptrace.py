@@ -18,6 +18,14 @@ def status(pid: int | str) -> dict[str, str]:
     return {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
 
 
+def stat_fields(pid: int | str) -> list[bytes]:
+    """Those of /proc/PID/stat after the name, from the state on; or none if it has gone."""
+    try:
+        return (PROC / str(pid) / "stat").read_bytes().rpartition(b")")[2].split()
+    except OSError:
+        return []
+
+
 def tracer_of(pid: int) -> int:
     return int(status(pid).get("TracerPid", 0))
 

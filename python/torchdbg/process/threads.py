@@ -7,6 +7,7 @@ from pathlib import Path
 
 from torchdbg import cancel
 from torchdbg.process.core_file import Dumped
+from torchdbg.process.ptrace import stat_fields
 
 _PATIENCE = 1.0
 
@@ -37,11 +38,7 @@ def blocked_thread(pid: int) -> int | None:
 
 
 def _is_blocked(pid: int, tid: int) -> bool:
-    try:
-        fields = Path(f"/proc/{pid}/task/{tid}/stat").read_bytes().rpartition(b") ")[2]
-    except OSError:
-        return False
-    return fields.startswith(b"D")
+    return stat_fields(f"{pid}/task/{tid}")[:1] == [b"D"]
 
 
 def is_ending(pid: int, patience: float = 0.5) -> bool:

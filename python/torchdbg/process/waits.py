@@ -9,7 +9,7 @@ import psutil
 
 from torchdbg.errors import TorchdbgError
 from torchdbg.machine import WAITING_CALLS
-from torchdbg.process.ptrace import PROC, status
+from torchdbg.process.ptrace import PROC, stat_fields, status
 from torchdbg.values.memory import Memory
 
 _TICKS = os.sysconf("SC_CLK_TCK")
@@ -49,8 +49,8 @@ class Effort:
 
 
 def effort_of(pid: int, tid: int) -> Effort | None:
-    with contextlib.suppress(OSError, LookupError):
-        fields = (PROC / f"{pid}/task/{tid}/stat").read_bytes().rpartition(b") ")[2].split()
+    with contextlib.suppress(LookupError):
+        fields = stat_fields(f"{pid}/task/{tid}")
         naps = int(status(f"{pid}/task/{tid}").get("voluntary_ctxt_switches", 0))
         if fields[0] != b"Z":
             return Effort((int(fields[11]) + int(fields[12])) / _TICKS, naps, fields[0] == b"R")

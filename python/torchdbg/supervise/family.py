@@ -73,7 +73,6 @@ class Family:
 
 def _zombies_code(pid: int) -> int | None:
     """Its parent may never collect it, or not through Python's own classes."""
-    with contextlib.suppress(OSError, ValueError, IndexError):
-        fields = (ptrace.PROC / str(pid) / "stat").read_bytes().rpartition(b")")[2].split()
-        return os.waitstatus_to_exitcode(int(fields[_EXIT_CODE_FIELD]))
+    with contextlib.suppress(ValueError, IndexError):
+        return os.waitstatus_to_exitcode(int(ptrace.stat_fields(pid)[_EXIT_CODE_FIELD]))
     return None
